@@ -1,0 +1,1 @@
+"""Fine-tune BERT classifiers on TensorFlow and Keras 3. The Python API is `bert_tf.api`."""
