@@ -1,0 +1,1 @@
+"""Read users' files as tables of strings, and write tables back. Nothing here loads TensorFlow."""

@@ -1,0 +1,198 @@
+"""From a path or a pipe to bytes that can be read many times, and from bytes to text."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import shutil
+import sys
+import tempfile
+import weakref
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+import chardet
+
+from bert_tf.errors import UsageError
+
+# Text shrinks about threefold when compressed, so only a bomb passes both limits.
+MAX_UNPACKED_BYTES = 256 * 2**20
+MAX_UNPACKED_RATIO = 100
+SAMPLE_BYTES = 2**16
+
+_ENCODINGS = {
+    "utf-8": "UTF-8",
+    "utf-8-sig": "UTF-8 with BOM",
+    "utf-16": "UTF-16",
+    "utf-16-le": "UTF-16",
+    "utf-16-be": "UTF-16",
+    "utf-32": "UTF-32",
+    "gb18030": "GB18030",
+    "big5hkscs": "Big5",
+}
+_SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030"}
+_ADVICE = (
+    "Name its encoding with --encoding (such as gb18030, big5 or cp1252), or save it as UTF-8."
+)
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\0": lzma}
+_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A regular, uncompressed file."""
+
+    name: str
+    path: Path
+    suffix: str  # of the name that the user gave, less any .gz
+
+    def head(self) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(SAMPLE_BYTES)
+
+
+@dataclass(frozen=True)
+class Text:
+    source: Source
+    encoding: str
+
+    @property
+    def encoding_name(self) -> str:
+        return _ENCODINGS.get(self.encoding, self.encoding)
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        """Lines end at LF, CR or CRLF only: U+2028 and its kin are part of a cell."""
+        errors = "windows-euro" if self.encoding == "gb18030" else "strict"
+        try:
+            with self.source.path.open(encoding=self.encoding, errors=errors, newline="") as file:
+                yield file
+        except UnicodeError as error:
+            raise UsageError(
+                f"{self.source.name} is not valid {self.encoding_name} throughout. {_ADVICE}"
+            ) from error
+
+
+def _windows_euro(error: UnicodeError) -> tuple[str, int]:
+    """Chinese Windows writes € as the byte 0x80, which Python's GB18030 lacks."""
+    if isinstance(error, UnicodeDecodeError) and error.object[error.start] == 0x80:
+        return "€", error.start + 1
+    raise error
+
+
+codecs.register_error("windows-euro", _windows_euro)
+
+
+def open_source(name: str) -> Source:
+    path = Path(name).expanduser()
+    suffixes = [s for s in map(str.lower, path.suffixes) if s not in (".gz", ".bz2", ".xz", ".zip")]
+    suffix = suffixes[-1] if suffixes else ""
+    try:
+        if name == "-" or path.is_fifo():
+            source = _temporary("standard input" if name == "-" else name, suffix)
+            with source.path.open("wb") as copy:
+                if name == "-":
+                    shutil.copyfileobj(sys.stdin.buffer, copy)
+                else:
+                    with path.open("rb") as pipe:
+                        shutil.copyfileobj(pipe, copy)
+        elif path.is_dir():
+            raise UsageError(f"{name} is a folder. Name a file inside it.")
+        else:
+            source = Source(name, path, suffix)
+        head = source.head()
+    except FileNotFoundError as error:
+        raise UsageError(f"{name} does not exist. Check the path.") from error
+    except OSError as error:
+        raise UsageError(f"Cannot read {name}: {error.strerror}.") from error
+    try:
+        return _unpacked(source, head)
+    except _DAMAGE as error:
+        raise UsageError(f"Cannot unpack {source.name}: {error}. Is it damaged?") from error
+
+
+def _temporary(name: str, suffix: str) -> Source:
+    with tempfile.NamedTemporaryFile(prefix="bert_tf_", delete=False) as file:
+        source = Source(name, Path(file.name), suffix)
+    weakref.finalize(source, source.path.unlink, missing_ok=True)
+    return source
+
+
+def _unpacked(source: Source, head: bytes) -> Source:
+    for magic, module in _DECOMPRESSORS.items():
+        if head.startswith(magic):
+            with module.open(source.path) as stream:
+                return _copy_unpacked(source, stream, source.suffix)
+    if not head.startswith(b"PK\x03\x04"):
+        return source
+    with zipfile.ZipFile(source.path) as archive:
+        _check_size(source, sum(member.file_size for member in archive.infolist()))
+        members = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+        if "[Content_Types].xml" in members or "mimetype" in members:  # a workbook
+            return source
+        if len(members) != 1:
+            raise UsageError(f"{source.name} holds {len(members)} files. Unzip it and name one.")
+        with archive.open(members[0]) as stream:
+            return _copy_unpacked(source, stream, Path(members[0]).suffix.lower())
+
+
+def _copy_unpacked(source: Source, stream: Any, suffix: str) -> Source:
+    unpacked = _temporary(source.name, suffix)
+    with unpacked.path.open("wb") as file:
+        while block := stream.read(2**20):
+            file.write(block)
+            _check_size(source, file.tell())
+    return unpacked
+
+
+def _check_size(source: Source, size: int) -> None:
+    if size > max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * source.path.stat().st_size):
+        raise UsageError(
+            f"{source.name} unpacks to over {MAX_UNPACKED_BYTES >> 20} MB and over "
+            f"{MAX_UNPACKED_RATIO} times its size, which is the limit. "
+            "If you trust it, unpack it or save it as CSV."
+        )
+
+
+def as_text(source: Source, encoding: str | None) -> Text:
+    sample = _telling_bytes(source)
+    guess = chardet.detect(
+        sample, include_encodings=list(_ENCODINGS), no_match_encoding=None, compat_names=False
+    )
+    detected = guess["encoding"]
+    if encoding is None:
+        if detected is None:
+            raise UsageError(
+                f"{source.name} is a binary file, or text in an encoding that cannot be told "
+                f"from its bytes. {_ADVICE}"
+            )
+        return Text(source, detected)
+    try:
+        codec = codecs.lookup(encoding).name
+        codec = _SUPERSETS.get(codec, codec)
+        reading = sample.decode(codec, "ignore").lstrip("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise UsageError(f"--encoding {encoding} is not known. Try utf-8 or gb18030.") from error
+    if detected and guess["confidence"] > 0.5:
+        # Almost any bytes are valid GB18030 or Latin-1, so decoding alone would not object.
+        if reading == sample.decode(detected, "ignore").lstrip("\ufeff"):
+            return Text(source, detected)
+        if not (detected == "big5hkscs" and codec in ("big5", "cp950")):
+            raise UsageError(
+                f"{source.name} is {_ENCODINGS[detected]}, not {encoding}. Leave out --encoding."
+            )
+    return Text(source, codec)
+
+
+def _telling_bytes(source: Source) -> bytes:
+    """A sample from where the file stops being ASCII, which reads alike in most encodings."""
+    with source.path.open("rb") as file:
+        while block := file.read(SAMPLE_BYTES):
+            if not block.isascii() or b"\0" in block:
+                return block + file.read(SAMPLE_BYTES)
+    return source.head()
