@@ -58,7 +58,8 @@ def _dialect(sample: list[str], declared: str | None) -> Dialect:
     known = declared or _header_delimiter(lines)
     if not known and sum("\t" in line.strip() for line in lines) > 0.8 * len(lines):
         known = "\t"  # prose is full of commas, but has no tabs
-    found = clevercsv.Sniffer().sniff("".join(lines), delimiters=list(known or "\t,;|"))
+    sniffed = "".join(lines).replace("\0", "")
+    found = clevercsv.Sniffer().sniff(sniffed, delimiters=list(known or "\t,;|"))
     delimiter = known or (found.delimiter if found else "") or ","
     escape = "\\" if found and (found.escapechar, found.quotechar) == ("\\", '"') else None
     top = [line for line in lines if delimiter in line][:5]
@@ -73,7 +74,7 @@ def _dialect(sample: list[str], declared: str | None) -> Dialect:
 def _header_delimiter(lines: list[str]) -> str | None:
     """The delimiter between usual column names, whatever punctuation the texts hold."""
     for line in lines[:MAX_TITLE_ROWS]:
-        for delimiter in "\t,;|":
+        for delimiter in "\t" if "\t" in line.strip() else ",;|":
             if delimiter in line and any(map(is_usual, line.split(delimiter))):
                 return delimiter
     return None
@@ -107,7 +108,7 @@ def _is_table(sample: list[str], dialect: Dialect, layout: Layout, suffix: str) 
     rows = [cells for _, cells in split_lines(sample, dialect, pattern) if "".join(cells).strip()]
     if pattern.width == 1:
         # Kept as a table only for the sake of its trailing delimiters.
-        return len(rows) > 1 and all(len(row) > 1 and not any(row[1:]) for row in rows)
+        return len(rows) != 1 and all(len(row) > 1 and not any(row[1:]) for row in rows)
     if layout.header and (any(map(is_usual, layout.header)) or suffix in (".csv", ".tsv")):
         return True
     if pattern.tests and sum(map(pattern.fits, rows)) >= 0.6 * len(rows):

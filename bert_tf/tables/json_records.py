@@ -19,7 +19,7 @@ Item = tuple[int, Any, str]  # a line or position, the value there, and any prob
 _DECODER = json.JSONDecoder(strict=False)
 _INVALID = (ValueError, RecursionError)
 _OPENS_AN_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
-_SPACE = re.compile(r"\s*")
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
 def read_json(text: Text, sample: list[str]) -> Table | None:
@@ -54,7 +54,7 @@ def _lines(text: Text) -> Iterator[Item]:
     with text.open() as file:
         for number, line in enumerate(file, 1):
             try:
-                yield number, _DECODER.decode(line.lstrip("\ufeff")), ""
+                yield number, _DECODER.decode(line.lstrip("\ufeff").rstrip(", \r\n")), ""
             except _INVALID:
                 if line.strip():
                     yield number, line.rstrip("\r\n"), "is not valid JSON"
@@ -67,7 +67,7 @@ def _document(text: Text) -> list[Any]:
     while position < len(content):  # jq writes indented objects one after another
         value, end = _DECODER.raw_decode(content, position)
         values.append(value)
-        position = end + len(_SPACE.match(content, end)[0])  # type: ignore[index]
+        position = gap.end() if (gap := _BETWEEN_VALUES.match(content, end)) else end
     return _rows_in(values[0]) if len(values) == 1 else values
 
 

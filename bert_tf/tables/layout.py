@@ -12,6 +12,7 @@ from bert_tf.tables.table import Record, unique_names
 from bert_tf.tables.values import is_code, is_number
 
 MAX_TITLE_ROWS = 20
+MAX_COLUMNS = 5000  # a wider row is a long text with commas in it
 Line = tuple[int, list[str]]  # a line number and the cells that start there
 
 
@@ -25,6 +26,8 @@ class Pattern:
 
     def folded(self, cells: list[str], delimiter: str) -> list[str]:
         """Bring a row to the width: pad it, or join its surplus into the longest prose column."""
+        if len(cells) > self.width:
+            cells = cells[: max(self.width, len(trimmed(cells)))]
         surplus = len(cells) - self.width
         if surplus <= 0:
             return cells + [""] * -surplus
@@ -65,9 +68,9 @@ class Layout:
 
     def _mended(self, cells: list[str], delimiter: str) -> tuple[list[str], str]:
         pattern = self.pattern
-        if len(trimmed(cells)) <= pattern.width < len(cells):
-            return cells[: pattern.width], ""
         folded = pattern.folded(cells, delimiter)
+        if len(trimmed(cells)) <= pattern.width < len(cells):
+            return folded, ""
         if delimiter in ",;" and len(pattern.prose) == 1 and pattern.fits(cells):
             # Unquoted commas have one place to go, unless the surplus may be a column of its own.
             following = pattern.prose[0] + 1
@@ -87,7 +90,7 @@ def trimmed(cells: list[str]) -> list[str]:
 
 def find_layout(sample: list[Line], ragged: bool = False) -> Layout:
     """`ragged` says that unquoted delimiters in the text may have widened some rows."""
-    sample = [(number, cells) for number, cells in sample if trimmed(cells)]
+    sample = [(number, cells) for number, cells in sample if 0 < len(trimmed(cells)) <= MAX_COLUMNS]
     rows = [cells for _, cells in sample]
     width = _usual_width(rows, ragged)
     index = _named_header(rows)
@@ -143,26 +146,36 @@ def _usual_width(rows: list[list[str]], ragged: bool) -> int:
 
 
 def _named_header(rows: list[list[str]]) -> int | None:
-    """The first row with a usual column name, unless that name is a text or a label."""
+    """The first row with a usual column name, unless that name is only a text or a label."""
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
-        usual = {column for column, cell in enumerate(row) if is_usual(cell)}
+        usual = [column for column, cell in enumerate(row) if is_usual(cell)]
         if not usual:
             continue
-        body = [other for other in rows[index + 1 :] if other[1:] != row[1:] or len(row) == 1]
-        if len(trimmed(row)) == 1:
+        width = len(trimmed(row))
+        body = [other for other in rows[index + 1 :] if unique_names(other) != unique_names(row)]
+        if width == 1:
             # A title may be one usual word too, but then a fuller header follows.
-            fuller = any(len(trimmed(r)) > 1 and any(map(is_usual, r)) for r in body[:3])
-            if index or fuller:
+            if index or any(len(trimmed(r)) > 1 and any(map(is_usual, r)) for r in body[:3]):
                 continue
             return index
-        pattern = learn_pattern(body, len(trimmed(row)))
-        if len(usual) == 1 and any(map(is_number, row)) and pattern.fits(row):
-            continue
-        if len(usual) == 1 and any(r[c : c + 1] == [row[c]] for r in body for c in usual):
-            continue
-        if not (pattern.tests and any(map(pattern.fits, rows[:index]))) or index <= len(usual) > 1:
+        pattern = learn_pattern(body, width)
+        if pattern.tests and sum(map(pattern.fits, rows[:index])) > index / 2 > 0.5:
+            return None  # data comes first, so this header is from a file joined on
+        if len(usual) > 1 or _heads(row, usual[0], body, pattern, index):
             return index
     return None
+
+
+def _heads(row: list[str], usual: int, body: list[list[str]], pattern: Pattern, index: int) -> bool:
+    """Whether a row with one usual name, in the column `usual`, is the header of `body`."""
+    if any(other[usual : usual + 1] == [row[usual]] for other in body):
+        return False
+    if pattern.tests:
+        return not pattern.fits(row)
+    if not body:
+        return index == 0
+    even = sum(len(other) == len(row) for other in body) / len(body)
+    return even >= (0.9 if index else 0.5)
 
 
 def _unusual_header(rows: list[list[str]], width: int) -> int | None:

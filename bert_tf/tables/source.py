@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import itertools
 import lzma
 import shutil
 import sys
@@ -25,6 +26,7 @@ MAX_UNPACKED_BYTES = 256 * 2**20
 MAX_UNPACKED_RATIO = 100
 SAMPLE_BYTES = 2**16
 
+_ASCII = bytes(range(128))
 _ENCODINGS = {
     "utf-8": "UTF-8",
     "utf-8-sig": "UTF-8 with BOM",
@@ -35,6 +37,8 @@ _ENCODINGS = {
     "gb18030": "GB18030",
     "big5hkscs": "Big5",
 }
+# Candidates too, so that their bytes are not taken for Chinese. They are read only when named.
+_FOREIGN = ("cp1252", "euc_kr", "euc_jis_2004")
 _SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030"}
 _ADVICE = (
     "Name its encoding with --encoding (such as gb18030, big5 or cp1252), or save it as UTF-8."
@@ -162,9 +166,12 @@ def _check_size(source: Source, size: int) -> None:
 def as_text(source: Source, encoding: str | None) -> Text:
     sample = _telling_bytes(source)
     guess = chardet.detect(
-        sample, include_encodings=list(_ENCODINGS), no_match_encoding=None, compat_names=False
+        sample,
+        include_encodings=[*_ENCODINGS, *_FOREIGN],
+        no_match_encoding=None,
+        compat_names=False,
     )
-    detected = guess["encoding"]
+    detected = guess["encoding"] if guess["encoding"] in _ENCODINGS else None
     if encoding is None:
         if detected is None:
             raise UsageError(
@@ -175,10 +182,11 @@ def as_text(source: Source, encoding: str | None) -> Text:
     try:
         codec = codecs.lookup(encoding).name
         codec = _SUPERSETS.get(codec, codec)
+        "text".encode(codec)  # the registry also has codecs such as zip
         reading = sample.decode(codec, "ignore").lstrip("\ufeff")
     except (LookupError, UnicodeError) as error:
         raise UsageError(f"--encoding {encoding} is not known. Try utf-8 or gb18030.") from error
-    if detected and guess["confidence"] > 0.5:
+    if detected and sample and guess["confidence"] > 0.2:
         # Almost any bytes are valid GB18030 or Latin-1, so decoding alone would not object.
         if reading == sample.decode(detected, "ignore").lstrip("\ufeff"):
             return Text(source, detected)
@@ -190,9 +198,13 @@ def as_text(source: Source, encoding: str | None) -> Text:
 
 
 def _telling_bytes(source: Source) -> bytes:
-    """A sample from where the file stops being ASCII, which reads alike in most encodings."""
+    """The first lines that are not plain ASCII, however late they come. Only they differ."""
+    head = source.head()
+    if b"\0" in head:  # UTF-16 or binary, where a byte 10 need not end a line
+        return head
+    sample = b""
     with source.path.open("rb") as file:
-        while block := file.read(SAMPLE_BYTES):
-            if not block.isascii() or b"\0" in block:
-                return block + file.read(SAMPLE_BYTES)
-    return source.head()
+        while len(sample) < SAMPLE_BYTES and (lines := file.readlines(SAMPLE_BYTES)):
+            telling = itertools.filterfalse(bytes.isascii, lines)
+            sample += b"".join(t if len(t) < 1000 else t.lstrip(_ASCII) for t in telling)
+    return sample[:SAMPLE_BYTES]

@@ -44,7 +44,7 @@ def _visible_sheets(source: Source) -> dict[str, list[Line]]:
                     SheetVisibleEnum.Visible,
                 ):
                     continue
-                sheet = workbook.get_sheet_by_name(about.name)
+                sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
                 top = sheet.start[0] + 1 if sheet.start else 1
                 rows = ([as_cell(value) for value in row] for row in sheet.to_python())
                 if lines := [(n, row) for n, row in enumerate(rows, top) if trimmed(row)]:

@@ -26,7 +26,7 @@ def as_cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
         if math.isnan(value):
             return ""
-        return str(int(value)) if value.is_integer() and abs(value) < 1e21 else str(value)
+        return str(int(value)) if value.is_integer() and abs(float(value)) < 1e21 else str(value)
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bytes):

@@ -1,0 +1,80 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bert_tf.tables.columns import Columns, choose_columns
+from bert_tf.tables.reading import open_table
+
+ROOT = Path(__file__).parents[2]
+AWKWARD = ROOT / "tests/fixtures/awkward"
+DATA = Path(os.environ.get("BERT_TF_DATA", ROOT / "../shared/data"))
+USUAL = Columns("text", None, "label")
+CHNSENTICORP = Columns("text_a", None, "label")
+HEADERLESS = Columns("column_1", None, "column_2")
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "columns"),
+    [
+        ("ecisa/train.csv", 14_618, USUAL),
+        ("ecisa/dev.csv", 3644, USUAL),
+        ("ecisa/test.csv", 3648, USUAL),
+        # 5,143 sound labels and 2 broken ones.
+        ("ecisa/SMP2019_ECISA_Dev.xml", 5145, Columns("text", None, "label", "document")),
+        ("chnsenticorp/train.tsv", 9600, CHNSENTICORP),
+        ("chnsenticorp/dev.tsv", 1200, CHNSENTICORP),
+        ("chnsenticorp/test.tsv", 1200, CHNSENTICORP),
+        ("waimai_10k.csv", 11_987, Columns("review", None, "label")),
+        ("weibo_covid.csv", 4000, USUAL),
+        ("thucnews/dev.txt", 10_000, HEADERLESS),
+        ("sst2/train.tsv", 6920, HEADERLESS),
+        ("sst2/dev.tsv", 872, HEADERLESS),
+        ("google_bert/mrpc/dev.tsv", 408, Columns("#1 String", "#2 String", "Quality")),
+        ("hit_stopwords.txt", 767, Columns("column_1")),
+    ],
+)
+def test_public_data_reads_whole_with_no_flags(name, count, columns):
+    if not (DATA / name).exists():
+        pytest.skip(f"{name} is not in BERT_TF_DATA")
+    table = open_table(DATA / name)
+    rows = table.read()
+    assert (len(rows), rows.problems) == (count, {})
+    assert choose_columns(table, need_label=columns.label is not None) == columns
+    if table.description.startswith("TSV"):
+        lines = (DATA / name).read_text(encoding="utf-8").rstrip("\n").split("\n")
+        assert rows.cells.values.tolist() == [line.split("\t") for line in lines[-count:]]
+
+
+def test_a_stray_quote_is_kept_and_swallows_nothing():
+    texts = open_table(AWKWARD / "stray_quote.tsv").read().cells["text_a"]
+    assert len(texts) == 12
+    assert (texts[1], texts[8]) == ('"五星级的早餐，品种丰富', '所谓"海景"房，地毯有霉味')
+
+
+def test_a_spreadsheet_export_keeps_its_cells_as_typed():
+    table = open_table(AWKWARD / "spreadsheet_export.csv")
+    rows = table.read()
+    assert choose_columns(table) == Columns("评论内容", None, "Label")
+    assert rows.cells["订单号"].tolist() == [f"{n:04}" for n in range(10, 22)]
+    assert rows.cells["评论内容"][[2, 6, 7]].tolist() == ["=比上次好多了", "NA", "None"]
+    assert rows.lines[:2].tolist() == [4, 6]
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "gbk"])
+def test_chinese_windows_text_keeps_its_euro_sign_and_rare_characters(encoding):
+    table = open_table(AWKWARD / "weibo_windows.csv", encoding)
+    texts = table.read().cells[choose_columns(table).text].tolist()
+    assert len(texts) == 22
+    assert "5€" in texts[2] or "€5" in texts[2]
+    assert texts[-1] == "𠮷野家开门了"
+
+
+def test_the_reader_loads_neither_tensorflow_nor_scikit_learn():
+    code = (
+        "import sys, bert_tf.tables.public, bert_tf.tables.columns;"
+        "assert not {'tensorflow', 'keras', 'sklearn'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
