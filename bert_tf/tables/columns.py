@@ -5,7 +5,14 @@ from functools import cache
 
 from bert_tf.errors import UsageError
 from bert_tf.tables import names
-from bert_tf.tables.contents import Profile, likely_labels, likely_texts, profile, profile_columns
+from bert_tf.tables.contents import (
+    MAX_NAME_BYTES,
+    Profile,
+    likely_labels,
+    likely_texts,
+    profile,
+    profile_columns,
+)
 from bert_tf.tables.table import Table
 from bert_tf.tables.values import shortened
 
@@ -36,8 +43,12 @@ def choose_columns(
     A name found in the first row of a headerless table makes that row the header, so read
     `table.column_names` and the rows after this call.
     """
-    flags = {"text": text_column, "text_b": text_b_column, "label": label_column}
-    flags["group"] = group_column
+    flags = {
+        "text": text_column,
+        "text_b": text_b_column,
+        "label": label_column,
+        "group": group_column,
+    }
     given = {role: str(name).strip() for role, name in flags.items() if name is not None}
     earlier = asdict(prefer) if prefer else {}
     preferred = {role: n for role, n in earlier.items() if n and not names.is_generated(n)}
@@ -116,9 +127,8 @@ def _choose_by_contents(table: Table, chosen: dict[str, str], need_label: bool, 
     if "text" not in chosen:
         chosen["text"] = _only(table, "text", likely_texts(free()))
     if pair and "text_b" not in chosen:
-        others = [found for found in free() if found.name not in likely_labels(free())[:1]]
-        tiny = all(found.count <= 5 for found in free())
-        chosen["text_b"] = _only(table, "text_b", likely_texts(free() if tiny else others))
+        others = [found for found in free() if not found.repeats or found.length > MAX_NAME_BYTES]
+        chosen["text_b"] = _only(table, "text_b", likely_texts(others))
     if need_label and "label" not in chosen:
         chosen["label"] = _only(table, "label", [] if table.roles else likely_labels(free()))
 

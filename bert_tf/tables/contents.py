@@ -62,19 +62,13 @@ def profile_columns(table: Table) -> list[Profile]:
 def likely_texts(profiles: list[Profile], wanted: int = 1) -> list[str]:
     """The columns of prose, less those that are plainly labels or names."""
     prose = [p for p in profiles if p.count and not p.codes and not is_bookkeeping(p.name)]
-    prose.sort(key=lambda p: -p.length)
-    if len(prose) > wanted:
-        last = prose[wanted - 1]
-
-        def is_rival(other: Profile) -> bool:
-            if other.length > MAX_NAME_BYTES:
-                return last.repeats or not other.repeats
-            return last.length < 1.5 * other.length and (last.repeats or not other.repeats)
-
-        prose = prose[:wanted] + [other for other in prose[wanted:] if is_rival(other)]
     varied = [p for p in prose if not p.repeats]
-    names = {p.name for p in (varied if len(varied) >= wanted else prose)}
-    return [p.name for p in profiles if p.name in names]
+    if len(varied) >= wanted:
+        prose = varied
+    elif wanted == 1:  # even texts that repeat have more values than labels do
+        prose = [p for p in prose if 2 * p.distinct > max(other.distinct for other in prose)]
+    lengths = sorted((p.length for p in prose), reverse=True)[:wanted]
+    return [p.name for p in prose if p.length > min(MAX_NAME_BYTES, lengths[-1] / 1.5)]
 
 
 def likely_labels(profiles: list[Profile]) -> list[str]:

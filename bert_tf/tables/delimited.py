@@ -55,9 +55,7 @@ def read_delimited(text: Text, sample: list[str]) -> Table:
 def _dialect(sample: list[str], declared: str | None) -> Dialect:
     # The sniffer's time grows fast with length, and a long line's ends say all that it needs.
     lines = [line if len(line) < 400 else line[:200] + line[-200:] for line in sample[:60]]
-    known = declared or _header_delimiter(lines)
-    if not known and sum("\t" in line.strip() for line in lines) > 0.8 * len(lines):
-        known = "\t"  # prose is full of commas, but has no tabs
+    known = declared or _header_delimiter(lines) or _rare_delimiter(lines)
     sniffed = "".join(lines).replace("\0", "")
     found = clevercsv.Sniffer().sniff(sniffed, delimiters=list(known or "\t,;|"))
     delimiter = known or (found.delimiter if found else "") or ","
@@ -78,6 +76,14 @@ def _header_delimiter(lines: list[str]) -> str | None:
             if delimiter in line and any(map(is_usual, line.split(delimiter))):
                 return delimiter
     return None
+
+
+def _rare_delimiter(lines: list[str]) -> str | None:
+    """Prose is full of commas, which mislead the sniffer, but seldom has these on every line."""
+    share = {mark: sum(mark in line.strip() for line in lines) / len(lines) for mark in "\t;|,"}
+    if share["\t"] > 0.8:
+        return "\t"
+    return next((mark for mark in ";|" if share[mark] > max(0.8, share[","])), None)
 
 
 def _has_bare_quotes(sample: list[str], delimiter: str) -> bool:

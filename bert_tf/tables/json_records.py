@@ -7,7 +7,7 @@ from typing import Any
 
 from bert_tf.errors import UsageError
 from bert_tf.tables.layout import find_layout
-from bert_tf.tables.names import TEXT, best_named
+from bert_tf.tables.names import LABEL, TEXT, best_named
 from bert_tf.tables.source import Text
 from bert_tf.tables.table import Record, Table, in_chunks, unique_names
 from bert_tf.tables.values import as_cell
@@ -83,7 +83,9 @@ def _rows_in(value: Any) -> list[Any]:
             return [{name: part.get(key) for name, part in value.items()} for key in parts[0]]
         if len(parts) > 1:
             return parts
-    if any(isinstance(value[name], str) for name in best_named(list(value), TEXT[:1])):
+    # A lone row, unless its text is only the "message" of a wrapper.
+    tiers = TEXT if best_named(list(value), LABEL) else TEXT[:1]
+    if any(isinstance(value[name], str) for name in best_named(list(value), tiers)):
         return [value]
     arrays = [part for part in parts if isinstance(part, list) and part]
     tables = [array for array in arrays if isinstance(array[0], dict)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import median
 
-from bert_tf.tables.names import is_usual
+from bert_tf.tables.names import is_label_value, is_usual
 from bert_tf.tables.table import Record, unique_names
 from bert_tf.tables.values import is_code, is_number
 
@@ -185,7 +185,7 @@ def _unusual_header(rows: list[list[str]], width: int) -> int | None:
     if index is None or width == 1 or not (body := rows[index + 1 :]):
         return None
     row = [cell.strip() for cell in trimmed(rows[index])]
-    if len(row) != width:
+    if len(row) != width or any(map(is_label_value, row)):
         return None
     pattern = learn_pattern(body, width)
     if row == [str(n) for n in range(width)] and pattern.prose:  # pandas' default names

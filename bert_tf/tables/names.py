@@ -33,6 +33,10 @@ PAIRS = (
     ("文本1", "文本2"),
     ("问题1", "问题2"),
 )
+_LABEL_VALUES = re.compile(
+    "pos(itive)?|neg(ative)?|neu(tral)?|true|false|yes|other|unknown"
+    "|[好中差]评|正[面向]|负[面向]|中[性立]|积极|消极|其他"
+)
 _BOOKKEEPING = re.compile(
     r"(^|[^a-z])(id|uid|qid|guid|idx|index|url|link|date|time|timestamp|user|username|author"
     r"|nickname|unnamed|split|fold)\d*($|[^a-z])"
@@ -59,6 +63,10 @@ def best_named(names: list[str], tiers: tuple[str, ...]) -> list[str]:
 
 def is_usual(name: str) -> bool:
     return bool(_IN_A_HEADER.fullmatch(normalised(name)))
+
+
+def is_label_value(cell: str) -> bool:
+    return bool(_LABEL_VALUES.fullmatch(normalised(cell)))
 
 
 def is_bookkeeping(name: str) -> bool:

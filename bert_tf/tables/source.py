@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import io
 import itertools
 import lzma
 import shutil
@@ -73,13 +74,23 @@ class Text:
     def open(self) -> Iterator[TextIO]:
         """Lines end at LF, CR or CRLF only: U+2028 and its kin are part of a cell."""
         errors = "windows-euro" if self.encoding == "gb18030" else "strict"
-        try:
-            with self.source.path.open(encoding=self.encoding, errors=errors, newline="") as file:
+        raw = self.source.path.open("rb")
+        with io.TextIOWrapper(raw, self.encoding, errors, newline="") as file:
+            try:
                 yield file
-        except UnicodeError as error:
-            raise UsageError(
-                f"{self.source.name} is not valid {self.encoding_name} throughout. {_ADVICE}"
-            ) from error
+            except UnicodeError as error:
+                place = ""
+                if isinstance(error, UnicodeDecodeError):
+                    offset = raw.tell() - len(error.object) + error.start
+                    place = f", line {self._line_at(offset)},"
+                raise UsageError(
+                    f"{self.source.name}{place} is not valid {self.encoding_name}. {_ADVICE}"
+                ) from error
+
+    def _line_at(self, offset: int) -> int:
+        with self.source.path.open("rb") as file:
+            blocks = (file.read(min(2**20, offset - start)) for start in range(0, offset, 2**20))
+            return 1 + sum(block.count(b"\n") for block in blocks)
 
 
 def _windows_euro(error: UnicodeError) -> tuple[str, int]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bert_tf.tables.layout import Line, Pattern
+from bert_tf.tables.values import is_number
 
 # How far to look for the quote that closes a cell.
 MAX_QUOTED_CHARACTERS = 32_000_000
@@ -83,13 +84,20 @@ def _continued(
 
 def _swallows(cells: list[str], lines: list[str], delimiter: str, pattern: Pattern) -> bool:
     """Whether the quotes are part of the text, as what they enclose is rows of the table."""
-    if len(lines) == 1 or pattern.width == 1 or not (pattern.tests or delimiter == "\t"):
+    if len(lines) == 1 or pattern.width == 1:
         return False
     lines = [line.rstrip("\r\n") for line in lines if not line.isspace()]
     if len(cells) == pattern.width and lines[0].startswith('"') and lines[-1].endswith('"'):
         return False  # every cell is quoted, which is no accident
-    rows = sum(pattern.fits(line.split(delimiter)) for line in lines)
-    return rows > 0.7 * len(lines) if len(cells) == pattern.width else rows > 0
+    rows = [line.split(delimiter) for line in lines]
+    # The sample may lack some labels, so only a column of numbers overrules an even run of rows.
+    even = len(rows) > 2 and all(len(row) == pattern.width for row in rows)
+    if even and is_number not in pattern.tests.values():
+        return True
+    if not pattern.tests and delimiter != "\t":
+        return False
+    fitting = sum(map(pattern.fits, rows))
+    return fitting > (0.7 * len(rows) if len(cells) == pattern.width else 0)
 
 
 def _unwrapped(cell: str) -> str:

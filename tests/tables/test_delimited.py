@@ -48,6 +48,11 @@ def test_two_stray_quotes_lines_apart_do_not_merge_rows(delimiter, labels, order
     assert cells(opened("\n".join(lines))) == rows
 
 
+def test_stray_quotes_do_not_merge_rows_whose_labels_never_repeat(opened):
+    rows = [['"太好了', "pos"], ["很差", "neg"], ['还行"', "neu"]]
+    assert cells(opened("text,label\n" + "\n".join(map(",".join, rows)))) == rows
+
+
 def test_a_tsv_that_does_not_quote_keeps_every_quote(opened):
     texts = ['"整句引用"', '所谓"海景"房', '" 开头 " 结尾', "没有引号"]
     table = opened("".join(f"1\t{text}\n" for text in texts), "data.tsv")
@@ -62,6 +67,13 @@ def test_unquoted_commas_go_back_into_the_text(header, order, opened):
     lines = [["text", "label"][::order]] * header + rows
     read = opened("\n".join(",".join(line) for line in lines)).read()
     assert (read.cells.values.tolist(), read.problems) == (rows, {})
+
+
+def test_commas_in_texts_do_not_hide_the_semicolons_of_a_headerless_file(opened):
+    rows = [[f"第{n}条" + ",还不错" * (n % 4), str(n % 2)] for n in range(40)]
+    rows[5][0] = "分量足;味道正"
+    csv.writer(file := io.StringIO(), delimiter=";").writerows(rows)
+    assert cells(opened(file.getvalue())) == rows
 
 
 def test_malformed_rows_keep_their_content_and_get_a_line_and_a_reason(opened):
@@ -116,6 +128,7 @@ def test_a_one_column_csv_has_its_header_and_its_quoting(opened):
         ("顾客原话,满意与否", ["顾客原话", "满意与否"]),
         ("0,1", ["0", "1"]),
         ("text,text", ["text", "text_2"]),
+        ("还行,neutral", ["column_1", "column_2"]),
         ("内容,1", ["column_1", "column_2"]),
         ("这一条的标签写坏了所以不是表头,-", ["column_1", "column_2"]),
     ],

@@ -185,7 +185,7 @@ def test_the_encoding_is_found_when_chinese_starts_late(saved):
 
 def test_a_late_bad_byte_names_the_encoding_flag(saved):
     content = ("text,label\n" + "很好吃,1\n" * 30_000).encode() + "太差了,0\n".encode("gbk")
-    with pytest.raises(UsageError, match="--encoding"):
+    with pytest.raises(UsageError, match=r"line 30002,.*--encoding"):
         cells(saved(content))
 
 
