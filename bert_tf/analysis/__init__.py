@@ -1,0 +1,1 @@
+"""Audits of data, and metrics, reports and explanations of models."""

@@ -1,0 +1,1 @@
+"""Flags and terminal output, shared by the commands."""

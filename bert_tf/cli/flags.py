@@ -1,0 +1,104 @@
+"""Builds a command's flags from its options dataclass."""
+
+import argparse
+import dataclasses
+import difflib
+import typing
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from bert_tf.errors import UsageError
+from bert_tf.options.base import Options, kind_of
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[:1].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+def parse_flags(
+    options_type: type[Options], command: str, description: str, argv: Sequence[str] | None
+) -> dict[str, Any]:
+    """The options that were given, by --config or, ahead of it, by flags. Values are strings."""
+    fields = dataclasses.fields(options_type)
+    parser = _Parser(
+        f"bert-tf {command}",
+        usage=f"bert-tf {command} {_synopsis(fields)}",
+        description=description,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    for field in sorted(fields, key=lambda field: not _is_required(field)):
+        _add_flag(parser, field)
+    parser.add_argument("--config", metavar="FILE.yaml", help="any of these options; flags win")
+    known, extra = parser.parse_known_args(argv)
+    names = [field.name for field in fields]
+    if extra:
+        hint = _suggestion(extra[0].lstrip("-").partition("=")[0], names)
+        parser.error(f"unknown argument {extra[0]}{hint}")
+    given = vars(known)
+    if "config" in given:
+        given = _read_config(given.pop("config"), names) | given
+    for field in filter(_is_required, fields):
+        if field.name not in given:
+            parser.error(f"{_spelling(field)} is missing: {field.metadata['help']}")
+    options_type(**given)  # So that a wrong value is refused before TensorFlow is imported.
+    return given
+
+
+def _is_required(field: dataclasses.Field) -> bool:
+    return field.default is dataclasses.MISSING
+
+
+def _spelling(field: dataclasses.Field) -> str:
+    return field.name.upper() if field.metadata.get("positional") else f"--{field.name}"
+
+
+def _synopsis(fields: Sequence[dataclasses.Field]) -> str:
+    positional = [f for f in fields if f.metadata.get("positional")]
+    words = [_spelling(f) if _is_required(f) else f"[{_spelling(f)}]" for f in positional]
+    words += [f"--{f.name} X" for f in fields if _is_required(f) and f not in positional]
+    return " ".join([*words, "[options]"])
+
+
+def _add_flag(parser: argparse.ArgumentParser, field: dataclasses.Field) -> None:
+    kind, default, help = kind_of(field), field.default, field.metadata["help"]
+    if not _is_required(field) and default is not None and default is not False:
+        help += (
+            f" (default: {','.join(map(str, default)) if isinstance(default, tuple) else default})"
+        )
+    if field.metadata.get("positional"):
+        count = "*" if typing.get_origin(kind) is tuple else "?"
+        parser.add_argument(field.name, nargs=count, metavar=field.name.upper(), help=help)
+    elif kind is bool:  # Google's flags: --x, --x=true, --x=False and --nox.
+        parser.add_argument(f"--{field.name}", nargs="?", const="true", metavar="BOOL", help=help)
+        parser.add_argument(
+            f"--no{field.name}", dest=field.name, action="store_false", help=argparse.SUPPRESS
+        )
+    else:
+        is_choice = typing.get_origin(kind) is typing.Literal
+        metavar = "|".join(typing.get_args(kind)) if is_choice else "N" if kind is int else "X"
+        parser.add_argument(f"--{field.name}", metavar=metavar, help=help)
+
+
+def _suggestion(name: str, names: Sequence[str]) -> str:
+    alike = [known for known in names if name and name.replace("-", "_") in known]
+    close = alike or difflib.get_close_matches(name, names, 1)
+    return f" (did you mean --{close[0]}?)" if close else ""
+
+
+def _read_config(path: str, names: Sequence[str]) -> dict[str, Any]:
+    import yaml
+
+    try:
+        # Every value stays a string, as on the command line: YAML would read a label "no" as false.
+        config = yaml.load(Path(path).read_bytes(), yaml.BaseLoader) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise UsageError(f"Cannot read --config {path}: {error}") from error
+    if not isinstance(config, dict):
+        raise UsageError(f"{path} should hold lines such as `learning_rate: 3e-5`.")
+    for name in config:
+        if name not in names:
+            raise UsageError(f"{path} has the unknown option {name}{_suggestion(name, names)}.")
+    return {name: value for name, value in config.items() if value not in ("", "null", "~")}

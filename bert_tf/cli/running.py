@@ -1,0 +1,42 @@
+"""What every command does around its work: parse flags, and end a mistake with one message."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from bert_tf.cli.flags import parse_flags
+from bert_tf.cli.terminal import printable
+from bert_tf.errors import Stopped, UsageError
+from bert_tf.options.base import Options
+
+Main = Callable[..., None]
+
+
+def command(name: str, options_type: type[Options]) -> Callable[[Callable[..., None]], Main]:
+    """Turns a function of the given options into `main(argv=None)`. Its docstring is the help."""
+
+    def decorate(work: Callable[[dict[str, Any]], None]) -> Main:
+        def main(argv: Sequence[str] | None = None) -> None:
+            try:
+                work(parse_flags(options_type, name, work.__doc__ or "", argv))
+            except UsageError as error:
+                _exit(f"Error: {error}", 2)
+            except Stopped as stop:
+                _exit(str(stop), 128 + stop.signal_number)
+            except KeyboardInterrupt:
+                _exit("Interrupted.", 128 + signal.SIGINT)
+            except BrokenPipeError:  # As with `| head`. Nothing more may be flushed to it.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                sys.exit(128 + signal.SIGPIPE)
+
+        main.__doc__ = work.__doc__
+        return main
+
+    return decorate
+
+
+def _exit(message: str, status: int) -> NoReturn:
+    print(printable(message), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,121 @@
+"""What is wrong with a corpus, found before any time goes into training."""
+
+import collections
+import dataclasses
+import itertools
+import re
+
+import numpy as np
+import pandas as pd
+
+from bert_tf.data.preparation import Corpus
+
+_SHORTCUT_SAMPLE = 50_000
+# Weibo's [泪], an English word or number, or any one character.
+_TOKEN = re.compile(r"\[[^\[\]\s]{1,8}\]|[a-z0-9]+|\S")
+
+
+@dataclasses.dataclass(frozen=True)
+class Shortcut:
+    token: str
+    label: str
+    rows: int  # Rows that hold the token, in a sample of at most 50,000.
+    coverage: float  # The share of that label's rows that hold it.
+    purity: float  # The share of the token's rows that have that label.
+
+
+@dataclasses.dataclass(frozen=True)
+class Overlap:
+    split: str
+    other: str
+    rows: int  # Rows of `split` whose text also occurs in `other`.
+    texts: int  # Different texts among them.
+    size: int  # All rows of `split`.
+
+
+@dataclasses.dataclass(frozen=True)
+class Audit:
+    class_counts: pd.DataFrame  # A row for each label, a column for each split.
+    rejected: dict[str, int]  # By reason.
+    length_percentiles: dict[int, int]  # Of tokens before truncation.
+    max_seq_length: int
+    truncated_share: float
+    unknown_share: float  # Of rows with an [UNK].
+    unknown_words: list[tuple[str, int]]
+    duplicate_rows: int  # Beyond the first of each text.
+    duplicates: list[tuple[str, int]]
+    conflicting_texts: int
+    conflicts: list[tuple[str, dict[str, int]]]
+    overlaps: list[Overlap]
+    shortcuts: list[Shortcut]
+    shortcut_share: float  # Of training rows that hold one of them.
+
+    @property
+    def kept(self) -> int:
+        return int(self.class_counts.to_numpy().sum())
+
+
+def audit_corpus(corpus: Corpus, listed: int = 10) -> Audit:
+    splits = {split: rows for split, (rows, _) in corpus.splits.items()}
+    wanted = ["text", "label", "text_hash", "tokens", "has_unknown"]
+    rows = pd.concat([part[wanted] for part in splits.values()], ignore_index=True)
+    counts = {split: part["label"].value_counts() for split, part in splits.items()}
+    repeated = rows[rows["text_hash"].duplicated(keep=False)]
+    by_text = repeated.groupby("text_hash", sort=False)
+    sizes = by_text.size().sort_values(ascending=False, kind="stable")
+    conflicting = sizes[by_text["label"].nunique()[sizes.index] > 1]
+    texts = by_text["text"].first()
+
+    def label_counts(text_hash: int) -> dict[str, int]:
+        return repeated["label"][repeated["text_hash"] == text_hash].value_counts().to_dict()
+
+    shortcuts, shortcut_share = _shortcuts(splits["train"])
+    return Audit(
+        class_counts=pd.DataFrame(counts, index=list(corpus.task.labels)).fillna(0).astype(int),
+        rejected=corpus.rejected["reason"].value_counts().to_dict(),
+        length_percentiles={p: int(np.percentile(rows["tokens"], p)) for p in (50, 90, 99, 100)},
+        max_seq_length=corpus.task.text.max_seq_length,
+        truncated_share=float((rows["tokens"] > corpus.task.text.max_seq_length).mean()),
+        unknown_share=float(rows["has_unknown"].mean()),
+        unknown_words=corpus.unknown_words.most_common(2 * listed),
+        duplicate_rows=int(sizes.sum()) - len(sizes),
+        duplicates=[(texts[text_hash], size) for text_hash, size in sizes[:listed].items()],
+        conflicting_texts=len(conflicting),
+        conflicts=[(texts[key], label_counts(key)) for key in conflicting.index[:listed]],
+        overlaps=_overlaps(splits),
+        shortcuts=shortcuts[: 2 * listed],
+        shortcut_share=shortcut_share,
+    )
+
+
+def _overlaps(splits: dict[str, pd.DataFrame]) -> list[Overlap]:
+    overlaps = []
+    for other, split in itertools.combinations(splits, 2):
+        hashes = splits[split]["text_hash"]
+        shared = hashes[hashes.isin(splits[other]["text_hash"])]
+        if len(shared):
+            overlaps.append(Overlap(split, other, len(shared), shared.nunique(), len(hashes)))
+    return overlaps
+
+
+def _shortcuts(rows: pd.DataFrame) -> tuple[list[Shortcut], float]:
+    """Common tokens that remove 95% of the doubt about the label, beyond chance."""
+    rows = rows.sample(min(len(rows), _SHORTCUT_SAMPLE), random_state=0).drop_duplicates(
+        "text_hash"
+    )
+    tokens = [set(_TOKEN.findall(text[:2000].lower())) for text in rows["text"]]
+    overall = collections.Counter(itertools.chain.from_iterable(tokens))
+    shortcuts = []
+    for label, places in rows.groupby("label").indices.items():
+        base_rate = len(places) / len(rows)
+        holders = collections.Counter(itertools.chain.from_iterable(tokens[i] for i in places))
+        for token, count in holders.items():
+            purity = count / overall[token]
+            is_common = count >= max(10, 0.02 * len(places)) and base_rate**count < 1e-6
+            if is_common and 1 - purity <= 0.05 * (1 - base_rate):
+                shortcuts.append(
+                    Shortcut(token, label, overall[token], count / len(places), purity)
+                )
+    found = {shortcut.token for shortcut in shortcuts}
+    share = float(np.mean([not found.isdisjoint(row) for row in tokens]))
+    return sorted(shortcuts, key=lambda shortcut: (-shortcut.rows, shortcut.token)), share

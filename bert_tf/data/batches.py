@@ -1,0 +1,115 @@
+"""The input pipeline: which examples make a step, each replica's share, and its packed form."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+
+from bert_tf.data.examples import Examples
+from bert_tf.data.packing import pack
+from bert_tf.text.sequences import Sequences
+
+FILLER = -1  # In place of an example's number, where a batch is short.
+CPU_MICRO_BATCH_TOKENS = 4096  # About 2 GB of activations for BERT-base.
+
+Batch = dict[str, tf.Tensor]
+Order = Callable[[tf.Tensor], tf.Tensor]  # An epoch's number -> example numbers, [epoch size]
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How a global batch is cut: a share for each replica, then micro-batches of packed rows."""
+
+    batch_size: int
+    replicas: int
+    parts: int  # Micro-batches in a typical share.
+    longest: int
+    static_rows: int | None  # Rows in every micro-batch, where shapes must not change.
+
+    @classmethod
+    def plan(
+        cls, lengths: np.ndarray, batch_size: int, replicas: int, parts: int, static: bool
+    ) -> Self:
+        layout = cls(batch_size, replicas, parts, int(lengths.max()), None)
+        if not static:
+            return layout
+        # Room for two deviations above the mean, so that few shares need a further micro-batch.
+        tokens = layout.share * lengths.mean() + 2 * math.sqrt(layout.share) * lengths.std()
+        rows = min(math.ceil(1.05 * tokens / layout.longest), layout.share)
+        return dataclasses.replace(layout, static_rows=math.ceil(rows / parts))
+
+    @property
+    def share(self) -> int:
+        return math.ceil(self.batch_size / self.replicas)
+
+    @property
+    def static_shape(self) -> tuple[int, int] | None:
+        """Of a share: enough whole micro-batches for one example a row."""
+        if self.static_rows is None:
+            return None
+        return math.ceil(self.share / self.static_rows) * self.static_rows, self.longest
+
+    @property
+    def is_one_micro_batch(self) -> bool:
+        if self.static_rows is not None:
+            return self.static_rows >= self.share
+        return self.parts == 1 and self.share * self.longest <= CPU_MICRO_BATCH_TOKENS
+
+
+def shuffled(size: int, seed: int) -> Order:
+    """All of the data is shuffled, so a file sorted by label is mixed from the first step."""
+    return lambda epoch: tf.argsort(
+        tf.random.stateless_uniform([size], [seed, epoch], dtype=tf.float64), stable=True
+    )
+
+
+def replica_batches(
+    examples: Examples,
+    layout: Layout,
+    order: Order,
+    first_step: int,
+    context: tf.distribute.InputContext,
+) -> tf.data.Dataset:
+    """This worker's replicas' shares, in turn, without end.
+
+    A step's examples depend only on `order` and the step's number, so resuming needs no saved
+    iterator, and any number of devices sees the same global batches.
+    """
+    input_ids, segment_ids, lengths, label_ids = map(tf.constant, examples.arrays)
+    starts = tf.constant(examples.starts)
+    epoch_size = int(tf.size(order(tf.constant(0))))
+    steps = math.ceil(epoch_size / layout.batch_size)
+    local = layout.replicas // context.num_input_pipelines
+    first_replica = context.input_pipeline_id * local
+
+    def shares(epoch: tf.Tensor) -> tf.data.Dataset:
+        short = steps * layout.batch_size - epoch_size
+        numbers = tf.pad(order(epoch), [[0, short]], constant_values=FILLER)
+        numbers = tf.reshape(numbers, [steps, layout.batch_size])
+        totals = tf.reduce_sum(tf.cast(numbers != FILLER, tf.float32), axis=1)
+        uneven = layout.share * layout.replicas - layout.batch_size
+        numbers = tf.pad(numbers, [[0, 0], [0, uneven]], constant_values=FILLER)
+        numbers = tf.reshape(numbers, [steps, layout.replicas, layout.share])
+        ours = tf.reshape(numbers[:, first_replica : first_replica + local], [-1, layout.share])
+        return tf.data.Dataset.from_tensor_slices((ours, tf.repeat(totals, local)))
+
+    def load(numbers: tf.Tensor, total: tf.Tensor) -> Batch:
+        real = tf.cast(numbers != FILLER, tf.int32)
+        rows = numbers * real
+        sizes, firsts = tf.gather(lengths, rows) * real, tf.gather(starts, rows)
+        tokens = tf.ragged.range(firsts, firsts + tf.cast(sizes, tf.int64)).flat_values
+        ids, segments = (tf.cast(tf.gather(x, tokens), tf.int32) for x in (input_ids, segment_ids))
+        return pack(Sequences(ids, segments, sizes), layout.static_shape) | {
+            "label_ids": tf.gather(label_ids, rows),
+            # Summed over all replicas and micro-batches, the loss is a mean over real examples.
+            "weights": tf.cast(real, tf.float32) / total,
+        }
+
+    plain = tf.autograph.experimental.do_not_convert
+    epochs = tf.data.Dataset.counter(first_step // steps, dtype=tf.int32)
+    dataset = epochs.flat_map(plain(shares)).skip(first_step % steps * local).map(plain(load))
+    # Known to be endless, the workers need not ask each other at each step whether data is left.
+    return dataset.repeat().prefetch(2 * local)

@@ -1,0 +1,87 @@
+"""From labelled rows to tokenized splits, and on to a folder of records."""
+
+import collections
+import dataclasses
+
+import pandas as pd
+
+from bert_tf.data.dataset import check_writable, write_dataset
+from bert_tf.data.examples import Examples
+from bert_tf.data.rows import LabelledRows
+from bert_tf.data.splits import linked_groups, split_rows
+from bert_tf.data.task import Task
+from bert_tf.data.tokenizing import tokenize_rows
+from bert_tf.options.data import AuditOptions, PrepareOptions
+from bert_tf.pretrained.sources import find_pretrained, read_vocabulary
+from bert_tf.progress import Progress
+from bert_tf.text.encoder import TextSettings
+from bert_tf.text.replacements import build_replacements
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    task: Task
+    init_checkpoint: str | None
+    # Each split's rows, with `text_hash`, `tokens` and `has_unknown` added, and its examples.
+    splits: dict[str, tuple[pd.DataFrame, Examples]]
+    rejected: pd.DataFrame
+    unknown_words: collections.Counter[str]
+
+
+def build_corpus(labelled: LabelledRows, options: AuditOptions, progress: Progress) -> Corpus:
+    columns = labelled.files["train"].columns
+    settings, init_checkpoint = _text_settings(options, pair=columns.text_b is not None)
+    splits = {}
+    unknown_words: collections.Counter[str] = collections.Counter()
+    for split, file in labelled.files.items():
+        rows = file.kept()
+        tokenized = tokenize_rows(rows, labelled.labels, settings, progress)
+        rows = rows.assign(
+            text_hash=tokenized.text_hashes,
+            tokens=tokenized.full_lengths,
+            has_unknown=tokenized.has_unknown,
+        )
+        splits[split] = rows, tokenized.examples
+        unknown_words += tokenized.unknown_words
+
+    rows, examples = splits["train"]
+    groups = linked_groups(rows["text_hash"].to_numpy(), rows.get("group"))
+    cuts = split_rows(examples.label_ids, groups, labelled.fractions, options.seed)
+    for split, chosen in cuts.items():
+        splits[split] = rows.iloc[chosen].reset_index(drop=True), examples.take(chosen)
+    return Corpus(
+        Task(labelled.labels, settings, columns, labelled.label_map),
+        init_checkpoint,
+        {split: splits[split] for split in ("train", "dev", "test") if split in splits},
+        pd.concat([file.rejected() for file in labelled.files.values()], ignore_index=True),
+        unknown_words,
+    )
+
+
+def write_corpus(corpus: Corpus, options: PrepareOptions, progress: Progress) -> None:
+    check_writable(options.output_dir, [options.file, options.dev_file, options.test_file])
+    details = {"init_checkpoint": corpus.init_checkpoint, "seed": options.seed}
+    write_dataset(
+        options.output_dir, corpus.task, corpus.splits, corpus.rejected, details, progress
+    )
+
+
+def _text_settings(options: AuditOptions, pair: bool) -> tuple[TextSettings, str | None]:
+    if options.vocab_file and not options.init_checkpoint:
+        vocabulary, init_checkpoint = read_vocabulary(options.vocab_file), None
+    else:
+        pretrained = find_pretrained(options.init_checkpoint, options.vocab_file)
+        pretrained.check_length(options.max_seq_length)
+        vocabulary, init_checkpoint = pretrained.vocabulary, pretrained.name
+    lower_case = vocabulary.lower_case(options.do_lower_case)
+    replacements = {} if options.clean == "none" else build_replacements(vocabulary, lower_case)
+    settings = TextSettings(
+        vocabulary,
+        lower_case,
+        options.max_seq_length,
+        pair,
+        options.truncation,
+        options.clean,
+        replacements,
+    )
+    return settings, init_checkpoint

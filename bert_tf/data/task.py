@@ -1,0 +1,55 @@
+"""What a classifier takes and gives. Records, runs and exports all store it the same way."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+from bert_tf import storage
+from bert_tf.errors import UsageError
+from bert_tf.pretrained.sources import VOCABULARY_FILE, read_vocabulary
+from bert_tf.tables.columns import Columns
+from bert_tf.text.encoder import TextSettings
+
+REPLACEMENTS_FILE = "replacements.json"
+
+_TEXT_FIELDS = ("max_seq_length", "do_lower_case", "pair", "truncation", "clean")
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    labels: tuple[str, ...]  # In id order.
+    text: TextSettings
+    columns: Columns | None = None  # Of the training file; tried first on later files.
+    label_map: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def text_names(self) -> tuple[str, ...]:
+        return ("text", "text_b") if self.text.pair else ("text",)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "labels": list(self.labels),
+            "label_map": dict(self.label_map),
+            "columns": dataclasses.asdict(self.columns) if self.columns else None,
+            **{name: getattr(self.text, name) for name in _TEXT_FIELDS},
+            "vocab_sha256": self.text.vocabulary.sha256,
+        }
+
+    def write_files(self, folder: str) -> None:
+        """What is too large for the folder's JSON file."""
+        storage.write_bytes(storage.join(folder, VOCABULARY_FILE), self.text.vocabulary.to_bytes())
+        storage.write_json(storage.join(folder, REPLACEMENTS_FILE), dict(self.text.replacements))
+
+    @classmethod
+    def load(cls, folder: str, stored: Mapping[str, Any]) -> Self:
+        path = storage.join(folder, VOCABULARY_FILE)
+        vocabulary = read_vocabulary(path)
+        if vocabulary.sha256 != stored["vocab_sha256"]:
+            raise UsageError(f"{path} has changed since it was written. Put the original back.")
+        text = TextSettings(
+            vocabulary=vocabulary,
+            replacements=storage.read_json(storage.join(folder, REPLACEMENTS_FILE)),
+            **{name: stored[name] for name in _TEXT_FIELDS},
+        )
+        columns = Columns(**stored["columns"]) if stored["columns"] else None
+        return cls(tuple(stored["labels"]), text, columns, stored["label_map"])

@@ -1,0 +1,45 @@
+"""The shape of a BERT encoder, under the names of Google's `bert_config.json`."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+from bert_tf.errors import UsageError
+
+ACTIVATIONS = ("gelu", "gelu_new", "relu")
+
+
+@dataclasses.dataclass(frozen=True)
+class BertConfig:
+    vocab_size: int
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    hidden_act: str = "gelu"
+    hidden_dropout_prob: float = 0.1
+    attention_probs_dropout_prob: float = 0.1
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    initializer_range: float = 0.02
+    layer_norm_eps: float = 1e-12
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any], source: str = "The config") -> Self:
+        """Read Google's or Hugging Face's config, refusing what would load but compute wrongly."""
+        for key, supported in {
+            "model_type": ("bert",),
+            "position_embedding_type": ("absolute",),
+            "is_decoder": (False,),
+            "hidden_act": ACTIVATIONS,
+        }.items():
+            if values.get(key, supported[0]) not in supported:
+                choices = ", ".join(map(str, supported))
+                raise UsageError(f"{source} has {key} = {values[key]}. Supported: {choices}.")
+        if "vocab_size" not in values:
+            raise UsageError(f"{source} has no vocab_size, so it is not a BERT config.")
+        names = {field.name for field in dataclasses.fields(cls)}
+        config = cls(**{key: value for key, value in values.items() if key in names})
+        if config.hidden_size % config.num_attention_heads:
+            raise UsageError(f"{source}: hidden_size is not a multiple of num_attention_heads.")
+        return config

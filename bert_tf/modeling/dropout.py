@@ -1,0 +1,51 @@
+"""Dropout whose masks are a pure function of a seed."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+_ALIGNMENT = 64  # An aligned slice shares the pool's memory instead of copying it.
+_OFFSETS = 4096
+
+
+class Seeds(keras.random.SeedGenerator):
+    """The seeds of one forward pass, counted up from a tensor (int32, [2]).
+
+    Keras' own generator keeps its state in a mirrored variable, so every replica would draw the
+    same masks. This one has no variable: the caller derives the tensor from step and replica.
+    """
+
+    def __init__(self, first: Any) -> None:
+        self._first = first
+        self._drawn = 0
+
+    def next(self, ordered: bool = True) -> Any:
+        self._drawn += 1
+        return self._first + ops.array([0, self._drawn], "int32")
+
+
+class Dropout:
+    """Dropout for any number of tensors of one shape, in one forward pass.
+
+    Drawing every mask costs a tenth of a CPU step, so one pool is drawn, and each tensor takes the
+    window at a random offset. Within a mask the draws are as independent as ever.
+    """
+
+    def __init__(self, rate: float, shape: tuple[Any, ...], dtype: str, seeds: Any) -> None:
+        self._rate = rate
+        self._seeds = seeds
+        self._shape = shape
+        if rate:
+            self._size = math.prod(shape)
+            # float32, because bfloat16's 128 possible draws would round the rate.
+            pool_shape = (self._size + _OFFSETS * _ALIGNMENT,)
+            draws = keras.random.uniform(pool_shape, dtype="float32", seed=seeds)
+            self._pool = ops.cast(ops.cast(draws >= rate, "float32") / (1 - rate), dtype)
+
+    def __call__(self, values: Any) -> Any:
+        if not self._rate:
+            return values
+        offset = keras.random.randint((1,), 0, _OFFSETS, seed=self._seeds) * _ALIGNMENT
+        return values * ops.reshape(ops.slice(self._pool, offset, (self._size,)), self._shape)

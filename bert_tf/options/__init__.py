@@ -1,0 +1,1 @@
+"""One frozen dataclass a command. Flags, config files, the API and run.json all come from them."""

@@ -1,0 +1,82 @@
+"""Options of training. Names are run_classifier.py's where it has one."""
+
+import dataclasses
+from typing import Any
+
+from bert_tf.options.base import (
+    FRACTION,
+    NOT_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    SEED,
+    Options,
+    Precision,
+    flag,
+)
+from bert_tf.options.data import CHECKPOINT_HELP, SEQUENCE_LENGTH
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainOptions(Options):
+    data_dir: str | None = flag(
+        "records from `bert-tf prepare`, or a task's files", None, path=True
+    )
+    output_dir: str = flag("the run's folder; the same command resumes it", path=True)
+    init_checkpoint: str | None = flag(
+        f"{CHECKPOINT_HELP} (default: the one that the records were made for)", None, path=True
+    )
+
+    train_batch_size: int = flag("examples an update, over all devices", 32, POSITIVE, recipe=True)
+    learning_rate: float = flag("peak learning rate", 2e-5, POSITIVE, recipe=True)
+    num_train_epochs: float = flag("passes over the data", 3.0, POSITIVE, recipe=True)
+    warmup_proportion: float = flag("share of steps of warm-up", 0.1, PROBABILITY, recipe=True)
+    weight_decay: float = flag("on all but norms and biases", 0.01, NOT_NEGATIVE, recipe=True)
+    max_grad_norm: float = flag("gradients are clipped to this norm", 1.0, POSITIVE, recipe=True)
+    dropout: float | None = flag("(default: the checkpoint's)", None, FRACTION, recipe=True)
+    seed: int = flag("seed of the order, the head and dropout", 42, SEED, recipe=True)
+    eval_steps: int | None = flag(
+        "steps between scores on dev, besides each epoch's end (default: half a long epoch)",
+        None,
+        POSITIVE,
+        recipe=True,
+    )
+    save_checkpoints_steps: int = flag("steps between saves, besides each score", 1000, POSITIVE)
+
+    precision: Precision = flag("precision of the arithmetic", "auto")
+    gradient_accumulation_steps: int = flag(
+        "compute each batch in this many parts, to save memory", 1, POSITIVE
+    )
+    eval_batch_size: int = flag("examples scored at once, over all devices", 64, POSITIVE)
+    use_xla: bool | None = flag("compile with static shapes (default: on GPU and TPU)", None)
+    iterations_per_loop: int | None = flag(
+        "steps a host call (default: 50 on GPU and TPU, else 1)", None, POSITIVE
+    )
+    use_tpu: bool = flag("train on a Cloud TPU", False)
+    tpu_name: str | None = flag("name or grpc:// address (default: this TPU VM's own)", None)
+    tpu_zone: str | None = flag("the TPU's zone", None)
+    gcp_project: str | None = flag("the TPU's project", None)
+
+    task_name: str | None = flag("run_classifier.py: cola, mnli, mrpc, xnli or your own", None)
+    vocab_file: str | None = flag("(default: the checkpoint's)", None, path=True)
+    bert_config_file: str | None = flag("(default: the checkpoint's)", None, path=True)
+    do_lower_case: bool | None = flag("(default: as the vocabulary needs)", None)
+    max_seq_length: int | None = flag("(default: the records', or 128)", None, SEQUENCE_LENGTH)
+    labels: tuple[str, ...] | None = flag("names in id order, for data without dataset.json", None)
+    do_train: bool | None = flag("(default: true, unless --do_eval or --do_predict is)", None)
+    do_eval: bool = flag("write eval_results.txt for dev", False)
+    do_predict: bool = flag("write test_results.tsv for test", False)
+    predict_batch_size: int | None = flag("(default: --eval_batch_size)", None, POSITIVE)
+    master: str | None = flag("run_classifier.py: a TPU's address, as --tpu_name", None)
+    num_tpu_cores: int | None = flag(
+        "run_classifier.py: all cores are used, whatever it says", None
+    )
+
+    @property
+    def trains(self) -> bool:
+        return not (self.do_eval or self.do_predict) if self.do_train is None else self.do_train
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The options that make one run differ from another. The rest may change on resuming."""
+        fields = dataclasses.fields(self)
+        return {f.name: getattr(self, f.name) for f in fields if f.metadata.get("recipe")}

@@ -1,0 +1,1 @@
+"""Weights, config and vocabulary from Google, Model Garden and Hugging Face."""

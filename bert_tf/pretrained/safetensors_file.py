@@ -1,0 +1,58 @@
+"""Safetensors files: Hugging Face's, and those of our own runs, which use Google's names."""
+
+import re
+
+import ml_dtypes
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from bert_tf import storage
+from bert_tf.errors import UsageError
+from bert_tf.pretrained.weights import HEAD_BIAS, HEAD_WEIGHTS, Tensors
+
+WEIGHTS_FILE = "model.safetensors"
+
+_FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
+_HUB_TO_GOOGLE = (
+    (r"^(?:bert\.)?(embeddings|encoder|pooler)\.", r"bert.\1."),
+    (r"layer\.(\d+)", r"layer_\1"),
+    (r"_embeddings\.weight$", "_embeddings"),
+    (r"LayerNorm\.weight$", "LayerNorm.gamma"),
+    (r"LayerNorm\.bias$", "LayerNorm.beta"),
+    (r"^classifier\.weight$", HEAD_WEIGHTS),
+    (r"^classifier\.bias$", HEAD_BIAS),
+    (r"\.weight$", ".kernel"),
+    (r"\.", "/"),
+)
+
+
+def write_safetensors(tensors: Tensors, path: str) -> None:
+    if not storage.is_local(path):
+        storage.write_bytes(path, safetensors.numpy.save(tensors))
+        return
+    try:  # Straight to the file, which saves two copies of the weights in memory.
+        with storage.replacing(path) as partial:
+            safetensors.numpy.save_file(tensors, partial)
+    except safetensors.SafetensorError as error:
+        raise UsageError(f"Cannot write {path}: {error}") from error
+
+
+def read_safetensors(path: str) -> Tensors:
+    try:
+        entries = safetensors.deserialize(storage.read_bytes(path))
+    except safetensors.SafetensorError as error:
+        raise UsageError(
+            f"{path} is damaged or incomplete ({error}). Copy or download it again."
+        ) from error
+    tensors = {}
+    for stored_name, entry in entries:
+        name = stored_name
+        for pattern, replacement in _HUB_TO_GOOGLE:
+            name = re.sub(pattern, replacement, name)
+        wanted = name.startswith("bert/") or name in (HEAD_WEIGHTS, HEAD_BIAS)
+        if wanted and entry["dtype"] in _FLOATS:  # The hub also stores a range of position ids.
+            tensor = np.frombuffer(entry["data"], _FLOATS[entry["dtype"]]).reshape(entry["shape"])
+            # PyTorch keeps a dense layer as [outputs, inputs].
+            tensors[name] = tensor.T if name.endswith("kernel") and name != stored_name else tensor
+    return tensors

@@ -1,0 +1,177 @@
+"""Finds what `--init_checkpoint` names: a prefix, a folder, Google's zip or a model's name."""
+
+import dataclasses
+import os
+import re
+import tempfile
+import zipfile
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from bert_tf import storage
+from bert_tf.errors import UsageError
+from bert_tf.modeling.config import BertConfig
+from bert_tf.pretrained import hub, model_garden
+from bert_tf.pretrained.google import read_google
+from bert_tf.pretrained.safetensors_file import WEIGHTS_FILE, read_safetensors
+from bert_tf.pretrained.weights import Tensors
+from bert_tf.text.vocabulary import Vocabulary
+
+DEFAULT_CHECKPOINT = "chinese_L-12_H-768_A-12"
+VOCABULARY_FILE, CONFIG_FILE = "vocab.txt", "bert_config.json"
+
+_HOME = "checkpoints"
+_HUB_NAMES = {
+    DEFAULT_CHECKPOINT: "google-bert/bert-base-chinese",
+    "bert-base-chinese": "google-bert/bert-base-chinese",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Pretrained:
+    name: str  # Finds it again from any working folder.
+    vocabulary: Vocabulary
+    found_config: BertConfig | None  # Making records needs none.
+    read_tensors: Callable[[], Tensors]  # Deferred: making records needs no weights.
+
+    @property
+    def config(self) -> BertConfig:
+        if self.found_config is None:
+            raise UsageError(
+                f"There is no {CONFIG_FILE} with {self.name}. Name one with --bert_config_file."
+            )
+        return self.found_config
+
+    def check_length(self, max_seq_length: int) -> None:
+        if self.found_config and max_seq_length > self.config.max_position_embeddings:
+            raise UsageError(
+                f"max_seq_length is {max_seq_length}, but {self.name} reads at most "
+                f"{self.config.max_position_embeddings} tokens. Lower --max_seq_length."
+            )
+
+
+def find_pretrained(
+    name: str | None, vocab_file: str | None = None, bert_config_file: str | None = None
+) -> Pretrained:
+    name = name or DEFAULT_CHECKPOINT
+    paths = [name, storage.join(_HOME, name), storage.join(_HOME, f"{name}.zip")]
+    for path in paths:
+        if storage.exists(path) or storage.exists(f"{path}.index"):
+            known_as = (
+                name if name == DEFAULT_CHECKPOINT and path != name else storage.absolute(path)
+            )
+            return _from_path(path, known_as, vocab_file, bert_config_file)
+    repository = _HUB_NAMES.get(name, name)
+    is_hub_name = re.fullmatch(r"\w[-\w.]*/\w[-\w.]*", repository, re.ASCII)
+    if not is_hub_name or os.path.isdir(os.path.dirname(repository)):
+        raise UsageError(
+            f"--init_checkpoint {name} does not exist. Give a checkpoint prefix, a folder, "
+            f"Google's zip, or a name such as {DEFAULT_CHECKPOINT} or google-bert/bert-base-uncased."
+        )
+    return _describe(
+        name,
+        vocab_file or hub.download(repository, VOCABULARY_FILE),
+        bert_config_file or hub.download(repository, "config.json"),
+        lambda: read_safetensors(hub.download(repository, WEIGHTS_FILE)),
+    )
+
+
+def _from_path(path: str, name: str, vocab_file: str | None, config_file: str | None) -> Pretrained:
+    if path.endswith(".zip"):
+        return _from_zip(path, name, vocab_file, config_file)
+    folder = path if tf.io.gfile.isdir(path) else os.path.dirname(path)
+    names = storage.list_folder(folder or ".")
+
+    def beside(*candidates: str) -> str | None:
+        return next((storage.join(folder, file) for file in candidates if file in names), None)
+
+    vocab_file = vocab_file or beside(VOCABULARY_FILE)
+    if vocab_file is None:
+        raise UsageError(f"There is no {VOCABULARY_FILE} with {name}. Name one with --vocab_file.")
+    config_file = config_file or beside(CONFIG_FILE, "config.json", model_garden.PARAMS_FILE)
+    return _describe(name, vocab_file, config_file, lambda: _read_weights(path))
+
+
+def _from_zip(path: str, name: str, vocab_file: str | None, config_file: str | None) -> Pretrained:
+    def unzip(folder: str, suffixes: tuple[str, ...]) -> None:
+        try:
+            with tf.io.gfile.GFile(path, "rb") as file, zipfile.ZipFile(file) as archive:
+                for member in archive.infolist():
+                    member.filename = os.path.basename(member.filename)
+                    if member.filename.endswith(suffixes) and member.filename[:1] not in ("", "."):
+                        archive.extract(member, folder)
+        except zipfile.BadZipFile as error:
+            raise UsageError(f"{path} is damaged ({error}). Download it again.") from error
+
+    def read_tensors() -> Tensors:
+        with tempfile.TemporaryDirectory() as folder:
+            unzip(folder, ("",))
+            return _read_weights(folder)
+
+    with tempfile.TemporaryDirectory() as folder:
+        unzip(folder, (".txt", ".json", ".yaml"))
+        described = _from_path(folder, name, vocab_file, config_file)
+    return dataclasses.replace(described, read_tensors=read_tensors)
+
+
+def read_vocabulary(path: str) -> Vocabulary:
+    return Vocabulary.parse(storage.read_bytes(path), path)
+
+
+def read_config(path: str) -> BertConfig:
+    read = model_garden.read_params if path.endswith(".yaml") else storage.read_json
+    return BertConfig.from_dict(read(path), path)
+
+
+def _describe(
+    name: str, vocab_file: str, config_file: str | None, read_tensors: Callable[[], Tensors]
+) -> Pretrained:
+    config = read_config(config_file) if config_file else None
+    vocabulary = read_vocabulary(vocab_file)
+    # Some models round their table up, but by less than this.
+    if config and not 0 <= config.vocab_size - len(vocabulary.tokens) < 128:
+        raise UsageError(
+            f"{vocab_file} has {len(vocabulary.tokens):,} tokens, but the config of {name} has "
+            f"vocab_size {config.vocab_size:,}. They belong to different models."
+        )
+    return Pretrained(name, vocabulary, config, read_tensors)
+
+
+def _read_weights(path: str) -> Tensors:
+    if tf.io.gfile.isdir(path):
+        path = _weights_in(path)
+    if path.endswith(".safetensors"):
+        return read_safetensors(path)
+    prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path)
+    with storage.explained("read the checkpoint", prefix):
+        try:
+            reader = tf.train.load_checkpoint(prefix)
+            if reader.has_tensor(model_garden.OBJECT_GRAPH):
+                return read_google(reader) or model_garden.read_model_garden(reader, prefix)
+            return read_google(reader)
+        except (IndexError, RuntimeError) as error:  # What the reader raises for a short file.
+            raise UsageError(f"{prefix} is damaged or incomplete: {error}") from error
+
+
+def _weights_in(folder: str) -> str:
+    names = storage.list_folder(folder)
+    if WEIGHTS_FILE in names:
+        return storage.join(folder, WEIGHTS_FILE)
+    if latest := latest_checkpoint(folder):
+        return latest
+    raise UsageError(
+        f"{folder} holds neither a TensorFlow checkpoint (*.index) nor {WEIGHTS_FILE}. PyTorch's "
+        ".bin files are not read: save the model again with transformers' save_pretrained."
+    )
+
+
+def latest_checkpoint(folder: str) -> str | None:
+    """By step number: the folder's `checkpoint` file often names a path on another machine."""
+    steps: dict[str, dict[int, str]] = {}
+    for name in storage.list_folder(folder):
+        if match := re.fullmatch(r"((.+?)(?:-(\d+))?)\.index", name):
+            steps.setdefault(match[2], {})[int(match[3] or 0)] = match[1]
+    if len(steps) > 1:
+        raise UsageError(f"{folder} holds {' and '.join(steps)}. Name the prefix of one of them.")
+    return next((storage.join(folder, found[max(found)]) for found in steps.values()), None)

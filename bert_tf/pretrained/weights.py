@@ -1,0 +1,94 @@
+"""Moves tensors in and out of a model. Every format is translated to Google's TF1 names."""
+
+import hashlib
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+
+from bert_tf.errors import UsageError
+from bert_tf.modeling.classifier import BertClassifier
+from bert_tf.modeling.encoder import BertEncoder
+
+Tensors = dict[str, np.ndarray]
+
+HEAD_WEIGHTS, HEAD_BIAS = "output_weights", "output_bias"  # [classes, hidden] and [classes]
+
+
+def encoder_variables(encoder: BertEncoder) -> dict[str, keras.Variable]:
+    scopes = {"embeddings/LayerNorm": encoder.embeddings.norm, "pooler/dense": encoder.pooler}
+    for index, layer in enumerate(encoder.transformer_layers):
+        parts = {
+            "attention/self/query": layer.query,
+            "attention/self/key": layer.key,
+            "attention/self/value": layer.value,
+            "attention/output/dense": layer.attention_output,
+            "attention/output/LayerNorm": layer.attention_norm,
+            "intermediate/dense": layer.intermediate,
+            "output/dense": layer.output_dense,
+            "output/LayerNorm": layer.output_norm,
+        }
+        scopes |= {f"encoder/layer_{index}/{scope}": part for scope, part in parts.items()}
+    tables = (encoder.embeddings.words, encoder.embeddings.positions, encoder.embeddings.segments)
+    return {f"bert/embeddings/{table.name}": table for table in tables} | {
+        f"bert/{scope}/{variable.name}": variable
+        for scope, part in scopes.items()
+        for variable in part.weights
+    }
+
+
+def load_encoder(encoder: BertEncoder, tensors: Mapping[str, np.ndarray], source: str) -> None:
+    """All or nothing: a missing, misshapen or left-over encoder tensor stops the load."""
+    variables = encoder_variables(encoder)
+    for name in tensors:
+        if name.startswith("bert/") and name not in variables:
+            raise UsageError(f"{source} has the tensor {name}, for which its config has no place.")
+    _assign(variables, tensors, source)
+
+
+def head_variables(model: BertClassifier) -> dict[str, keras.Variable]:
+    return {HEAD_WEIGHTS: model.logits.kernel, HEAD_BIAS: model.logits.bias}
+
+
+def classifier_variables(model: BertClassifier) -> dict[str, keras.Variable]:
+    return encoder_variables(model.encoder) | head_variables(model)
+
+
+def load_head(model: BertClassifier, tensors: Mapping[str, np.ndarray], source: str) -> None:
+    _assign(head_variables(model), _flip_last_layer(tensors), source)
+
+
+def classifier_tensors(model: BertClassifier) -> Tensors:
+    variables = classifier_variables(model)
+    return _flip_last_layer({name: variable.numpy() for name, variable in variables.items()})
+
+
+def _flip_last_layer(tensors: Mapping[str, np.ndarray]) -> Tensors:
+    return {
+        name: np.ascontiguousarray(tensor.T) if name == HEAD_WEIGHTS else tensor
+        for name, tensor in tensors.items()
+    }
+
+
+def fingerprint(tensors: Mapping[str, np.ndarray]) -> str:
+    """The same for equal weights, whichever format they came in."""
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(np.ascontiguousarray(tensors[name], np.float32).data)
+    return digest.hexdigest()
+
+
+def _assign(
+    variables: Mapping[str, keras.Variable], tensors: Mapping[str, np.ndarray], source: str
+) -> None:
+    for name, variable in variables.items():
+        if name not in tensors:
+            raise UsageError(f"{source} lacks the tensor {name}, so it cannot be loaded whole.")
+        if tensors[name].shape != tuple(variable.shape):
+            raise UsageError(
+                f"In {source}, the tensor {name} has shape {tensors[name].shape} where the model "
+                f"needs {tuple(variable.shape)}. Check that the config belongs to these weights."
+            )
+    for name, variable in variables.items():
+        variable.assign(np.asarray(tensors[name], np.float32))

@@ -1,0 +1,23 @@
+"""How long jobs speak without printing: the caller passes a `Progress`."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+
+_log = logging.getLogger("bert_tf")
+
+Advance = Callable[[int, str], None]  # Units just done, and a short status.
+
+
+class Progress:
+    """Sends messages to the `bert_tf` logger and shows no bars. Commands use a subclass."""
+
+    def note(self, message: str) -> None:
+        _log.info(message)
+
+    def warn(self, message: str) -> None:
+        _log.warning(message)
+
+    @contextlib.contextmanager
+    def bar(self, title: str, total: int | None, unit: str, done: int = 0) -> Iterator[Advance]:
+        yield lambda count, status: None

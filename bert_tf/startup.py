@@ -1,0 +1,48 @@
+"""Imports TensorFlow without its chatter. Set TF_CPP_MIN_LOG_LEVEL=0 to see all of it."""
+
+import contextlib
+import functools
+import logging
+import os
+import sys
+from collections.abc import Iterator
+
+from bert_tf.errors import UsageError
+
+_LEVEL, _QUIET = "TF_CPP_MIN_LOG_LEVEL", "3"
+
+
+@functools.cache
+def start_tensorflow() -> None:
+    os.environ.setdefault(_LEVEL, _QUIET)
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    with native_logs_muted():
+        import keras
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    if keras.backend.backend() != "tensorflow":
+        raise UsageError(
+            f"Keras is running on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow."
+        )
+    if os.environ[_LEVEL] == _QUIET:
+        for name in ("tensorflow", "absl"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def native_logs_muted() -> Iterator[None]:
+    """For the start-up lines that TensorFlow's C++ code prints whatever its log level."""
+    if os.environ.get(_LEVEL) != _QUIET:
+        yield
+        return
+    sys.stderr.flush()
+    original = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

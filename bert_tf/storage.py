@@ -1,0 +1,141 @@
+"""Files of records, runs and exports. All go through `tf.io.gfile`, so they may be in a bucket."""
+
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from bert_tf.errors import UsageError
+
+PARTIAL = ".partial-"  # In the name of whatever is still being written.
+
+join = os.path.join
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+def absolute(path: str) -> str:
+    return os.path.abspath(path) if is_local(path) else path
+
+
+@contextlib.contextmanager
+def explained(action: str, path: str) -> Iterator[None]:
+    """Turn a full disk, a missing permission or a damaged file into a plain message."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise UsageError(f"Cannot {action} {path}: {error.message.splitlines()[0]}") from error
+
+
+def exists(path: str) -> bool:
+    with explained("reach", path):
+        return tf.io.gfile.exists(path)
+
+
+def list_folder(folder: str) -> list[str]:
+    """The names in a folder; none if it is not one."""
+    with explained("list", folder):
+        names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    return sorted(name.strip("/") for name in names)
+
+
+def make_folder(folder: str) -> None:
+    with explained("create", folder):
+        tf.io.gfile.makedirs(folder)
+        if is_local(folder) and not os.path.isdir(folder):
+            raise UsageError(f"{folder} is a file. Name a folder instead.")
+
+
+def remove(path: str) -> None:
+    with explained("remove", path), contextlib.suppress(tf.errors.NotFoundError):
+        (tf.io.gfile.rmtree if tf.io.gfile.isdir(path) else tf.io.gfile.remove)(path)
+
+
+def move(source: str, target: str) -> None:
+    with explained("write", target):
+        tf.io.gfile.rename(source, target, overwrite=True)
+
+
+def read_bytes(path: str) -> bytes:
+    with explained("read", path), tf.io.gfile.GFile(path, "rb") as file:
+        return file.read()
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[str]:
+    """Yields a name to write to. A reader of `path` sees the old file or the new, never a part."""
+    partial = path + _partial_name()
+    try:
+        with explained("write", path):
+            yield partial
+        move(partial, path)
+    finally:
+        remove(partial)
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    with replacing(path) as partial, tf.io.gfile.GFile(partial, "wb") as file:
+        file.write(content)
+
+
+def read_json(path: str) -> dict[str, Any]:
+    try:
+        content = json.loads(read_bytes(path))
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise UsageError(f"{path} should hold a JSON object.")
+    return content
+
+
+def read_versioned(path: str, version: int) -> dict[str, Any]:
+    content = read_json(path)
+    if content.get("format_version") != version:
+        raise UsageError(
+            f"{path} has format version {content.get('format_version')}, and this bert_tf reads "
+            f"version {version}. If a later bert_tf wrote it, upgrade."
+        )
+    return content
+
+
+def write_json(path: str, content: dict[str, Any]) -> None:
+    write_bytes(path, (json.dumps(content, ensure_ascii=False, indent=2) + "\n").encode())
+
+
+@contextlib.contextmanager
+def staging(folder: str) -> Iterator[str]:
+    """An empty folder inside `folder`, removed afterwards with whatever is left in it."""
+    stage = join(folder, _partial_name())
+    make_folder(folder)
+    make_folder(stage)
+    try:
+        yield stage
+    finally:
+        remove(stage)
+
+
+def swap_in(stage: str, folder: str, old_names: Iterable[str]) -> None:
+    """Replace the files `old_names` by those in `stage`. On any failure the old ones return."""
+    new_names = list_folder(stage)
+    moves = [(join(folder, name), join(stage, f"old-{name}")) for name in old_names]
+    moves += [(join(stage, name), join(folder, name)) for name in new_names]
+    begun = 0
+    try:
+        for source, target in moves:
+            begun += 1
+            move(source, target)
+    except BaseException:
+        for source, target in reversed(moves[:begun]):
+            if exists(target) and not exists(source):
+                move(target, source)
+        raise
+
+
+def _partial_name() -> str:
+    return PARTIAL + uuid.uuid4().hex[:8]

@@ -1,0 +1,1 @@
+"""Cleaning and tokenizing, as TensorFlow ops that an export carries with it."""

@@ -1,0 +1,85 @@
+"""Token ids framed by [CLS] and [SEP] and cut to length, with or without padding."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class Sequences(NamedTuple):
+    """Examples laid end to end, without padding. All int32."""
+
+    input_ids: tf.Tensor  # [tokens]
+    segment_ids: tf.Tensor  # [tokens]
+    lengths: tf.Tensor  # [examples]; 0 marks a filler, which takes no room
+
+
+def frame(
+    first: tf.RaggedTensor,
+    second: tf.RaggedTensor,
+    *,
+    start_id: int,
+    separator_id: int,
+    max_length: int,
+    truncation: str,
+) -> Sequences:
+    """[CLS] first [SEP] second [SEP]. As in Google's code, an empty second text makes no pair."""
+    first_lengths = tf.cast(first.row_lengths(), tf.int32)
+    second_lengths = tf.cast(second.row_lengths(), tf.int32)
+    paired = tf.sign(second_lengths)
+    room = max_length - 2 - paired
+    # Where Google's loop ends: it trims the longer side a token at a time, the second on a tie.
+    first_kept = tf.minimum(first_lengths, tf.maximum((room + 1) // 2, room - second_lengths))
+    second_kept = tf.minimum(second_lengths, room - first_kept)
+    lengths = first_kept + second_kept + 2 + paired
+    starts = tf.cumsum(lengths, exclusive=True)
+
+    input_ids = tf.fill([tf.reduce_sum(lengths)], separator_id)
+    for places, ids in (
+        (starts, tf.fill(tf.shape(starts), start_id)),
+        _cut(first, first_kept, starts + 1, truncation),
+        _cut(second, second_kept, starts + first_kept + 2, truncation),
+    ):
+        input_ids = tf.tensor_scatter_nd_update(input_ids, places[:, None], ids)
+    in_second = positions(lengths) >= tf.repeat(first_kept + 2, lengths)
+    return Sequences(input_ids, tf.cast(in_second, tf.int32), lengths)
+
+
+def _cut(
+    ids: tf.RaggedTensor, kept: tf.Tensor, starts: tf.Tensor, truncation: str
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Where the kept tokens go, and their ids."""
+    head = {"head": kept, "tail": 0 * kept, "head_tail": kept // 4}[truncation]
+    skipped = tf.cast(ids.row_lengths(), tf.int32) - kept
+    example = tf.repeat(tf.range(tf.size(kept)), kept)
+    position = positions(kept)
+    source = tf.gather(tf.cast(ids.row_starts(), tf.int32), example) + position
+    source += tf.where(position >= tf.gather(head, example), tf.gather(skipped, example), 0)
+    return tf.gather(starts, example) + position, tf.gather(ids.flat_values, source)
+
+
+def positions(lengths: tf.Tensor) -> tf.Tensor:
+    """[2, 3] -> [0, 1, 0, 1, 2]."""
+    return tf.ragged.range(lengths).flat_values
+
+
+def unpad(input_ids: tf.Tensor, input_mask: tf.Tensor, segment_ids: tf.Tensor) -> Sequences:
+    real = input_mask > 0
+    return Sequences(
+        tf.cast(tf.boolean_mask(input_ids, real), tf.int32),
+        tf.cast(tf.boolean_mask(segment_ids, real), tf.int32),
+        tf.reduce_sum(tf.cast(real, tf.int32), axis=1),
+    )
+
+
+def pad(sequences: Sequences, width: int | None = None) -> dict[str, tf.Tensor]:
+    """Google's three features, each [examples, width]. The default width is the longest's."""
+
+    def padded(values: tf.Tensor) -> tf.Tensor:
+        ragged = tf.RaggedTensor.from_row_lengths(values, sequences.lengths, validate=False)
+        return ragged.to_tensor(shape=(None, width))
+
+    return {
+        "input_ids": padded(sequences.input_ids),
+        "input_mask": tf.sequence_mask(sequences.lengths, width, tf.int32),
+        "segment_ids": padded(sequences.segment_ids),
+    }

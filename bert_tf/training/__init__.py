@@ -1,0 +1,1 @@
+"""Strategies, the training step, its schedule, and the run folder."""

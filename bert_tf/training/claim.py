@@ -1,0 +1,92 @@
+"""Takes an output folder for a run: a new one, or the same one again, but never another's."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bert_tf import storage
+from bert_tf.data.task import REPLACEMENTS_FILE
+from bert_tf.errors import UsageError
+from bert_tf.pretrained.safetensors_file import WEIGHTS_FILE
+from bert_tf.pretrained.sources import CONFIG_FILE, VOCABULARY_FILE, read_config
+from bert_tf.training.devices import Devices
+from bert_tf.training.lock import locked
+from bert_tf.training.run import FORMAT_VERSION, RUN_FILE, Run, is_run
+from bert_tf.training.state import STATE_FOLDER
+
+_IDENTITY = {
+    "data_sha256": "the data",
+    "init_sha256": "the weights of --init_checkpoint",
+    "labels": "the labels",
+    "max_seq_length": "max_seq_length",
+    "clean": "the cleaning",
+    "truncation": "the truncation",
+    "vocab_sha256": "the vocabulary",
+}
+
+
+@contextlib.contextmanager
+def claimed(wanted: Run, text_hashes: np.ndarray, devices: Devices) -> Iterator[Run]:
+    """Yields the run as stored, and holds the folder meanwhile. Only the chief writes."""
+    folder = wanted.folder
+    if set(storage.absolute(folder)) & set("*?[]\\"):
+        raise UsageError(
+            f"TensorFlow reads * ? [ ] and \\ in {storage.absolute(folder)} as a pattern, and "
+            "could not resume there. Choose another --output_dir."
+        )
+    with locked(folder) if devices.is_chief else contextlib.nullcontext():
+        if devices.is_chief:
+            _claim(wanted, text_hashes)
+        devices.from_each_worker(0)  # The others wait until the chief has written.
+        if min(devices.from_each_worker(is_run(folder))) == 0:
+            raise UsageError(
+                f"Not every worker can see {folder}. --output_dir must be one folder that all "
+                "share, such as a network mount or a bucket."
+            )
+        run = Run.open(folder)
+        _check_same(folder, run.record, wanted)
+        yield run
+
+
+def _claim(wanted: Run, text_hashes: np.ndarray) -> None:
+    folder, names = wanted.folder, storage.list_folder(wanted.folder)
+    if RUN_FILE in names:
+        stored = storage.read_versioned(wanted.path(RUN_FILE), FORMAT_VERSION)
+        _check_same(folder, stored, wanted)
+        is_new = not (stored["history"] or stored["finished"])
+    else:
+        ours = {WEIGHTS_FILE, CONFIG_FILE, VOCABULARY_FILE, REPLACEMENTS_FILE, STATE_FOLDER}
+        if taken := sorted(ours.intersection(names)):
+            raise UsageError(
+                f"{folder} is not a run, and its {taken[0]} would be overwritten. "
+                "Choose another --output_dir."
+            )
+        is_new = True
+    for name in names:
+        if storage.PARTIAL in name and not name.startswith(storage.PARTIAL):
+            storage.remove(wanted.path(name))
+    if is_new:
+        wanted.write(text_hashes)
+
+
+def _check_same(folder: str, stored: dict[str, Any], wanted: Run) -> None:
+    differences = [
+        f"--{name} ({stored['recipe'][name]} there, {value} now)"
+        for name, value in wanted.record["recipe"].items()
+        if stored["recipe"].get(name, value) != value
+    ]
+    differences += [what for key, what in _IDENTITY.items() if stored[key] != wanted.record[key]]
+    config_path = wanted.path(CONFIG_FILE)
+    if (
+        not differences
+        and storage.exists(config_path)
+        and read_config(config_path) != wanted.config
+    ):
+        differences.append("the model's config")
+    if differences:
+        raise UsageError(
+            f"{folder} holds a different run. It differs in {', '.join(differences)}. "
+            "Choose another --output_dir, or delete that folder."
+        )

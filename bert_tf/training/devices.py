@@ -1,0 +1,156 @@
+"""Chooses the tf.distribute strategy and the precision for the hardware at hand."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from bert_tf.errors import UsageError
+from bert_tf.hardware import fast_precisions, unused_gpu_reason
+from bert_tf.options.training import TrainOptions
+from bert_tf.progress import Progress
+from bert_tf.startup import native_logs_muted
+
+# Longer than the chief's slowest save or compilation, during which the others wait.
+WORKER_TIMEOUT_SECONDS = 900
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    strategy: tf.distribute.Strategy
+    kind: str  # CPU, GPU or TPU
+    precision: str
+    use_xla: bool
+    workers: int = 1
+    is_chief: bool = True
+
+    @property
+    def replicas(self) -> int:
+        return self.strategy.num_replicas_in_sync
+
+    def describe(self) -> str:
+        workers = f" on {self.workers} workers" if self.workers > 1 else ""
+        return (
+            f"{self.replicas} × {self.kind}{workers} ({type(self.strategy).__name__}), "
+            f"{self.precision}{', XLA' if self.use_xla else ''}"
+        )
+
+    def from_each_worker(self, number: int) -> list[int]:
+        """Every worker's number, once for each of its replicas. All workers must call this."""
+        if self.workers == 1:
+            return [number]
+        own = self.strategy.experimental_distribute_values_from_function(
+            lambda _: tf.constant([number], tf.int64)
+        )
+        return self.strategy.gather(own, axis=0).numpy().tolist()
+
+    @contextlib.contextmanager
+    def failures_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.ResourceExhaustedError as error:
+            raise UsageError(
+                f"The {self.kind} ran out of memory. Raise --gradient_accumulation_steps, which "
+                "does not change the result, and run again. Or lower --eval_batch_size, "
+                "--train_batch_size or the records' --max_seq_length."
+            ) from error
+        except tf.errors.OpError as error:
+            lost = (tf.errors.UNAVAILABLE, tf.errors.DEADLINE_EXCEEDED, tf.errors.ABORTED)
+            if self.workers == 1 or not (error.error_code in lost or "ollective" in error.message):
+                raise
+            raise UsageError(
+                "Lost contact with another worker. Start the same command again on all workers, "
+                "and the run resumes from its last checkpoint."
+            ) from error
+
+
+def connect(options: TrainOptions, progress: Progress) -> Devices:
+    """Call before any other TensorFlow work: a cluster cannot be joined afterwards."""
+    workers, is_chief = (1, True) if options.use_tpu else _cluster_role()
+    precisions: tuple[str, ...]
+    if options.use_tpu:
+        name = options.tpu_name or options.master
+        strategy = _tpu_strategy(name, options.tpu_zone, options.gcp_project)
+        kind, precisions = "TPU", ("bfloat16", "float32")
+        if options.precision == "float16":
+            raise UsageError("TPUs have no float16. Use --precision bfloat16 or float32.")
+    else:
+        if options.tpu_name and options.do_train is None:
+            raise UsageError(
+                "--tpu_name has no effect without --use_tpu. Add it, or drop the name."
+            )
+        kind = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
+        precisions = fast_precisions()
+        if workers > 1:
+            progress.note(f"Waiting for all {workers} workers in TF_CONFIG")
+        with native_logs_muted():
+            strategy = _cluster_strategy() if workers > 1 else _local_strategy(kind)
+            # XLA announces its first compilation, so let that be this one.
+            tf.function(tf.negative, jit_compile=True, autograph=False)(tf.constant(1.0))
+    precision = precisions[0] if options.precision == "auto" else options.precision
+    use_xla = kind == "TPU" or (kind == "GPU" if options.use_xla is None else options.use_xla)
+    devices = Devices(strategy, kind, precision, use_xla, workers, is_chief)
+    progress.note(f"Devices: {devices.describe()}")
+    if precision not in precisions:
+        progress.warn(f"This {kind} has no {precision} instructions: --precision auto is faster.")
+    if kind == "CPU" and (reason := unused_gpu_reason()):
+        progress.warn(f"This host has an NVIDIA GPU that is not being used: {reason}.")
+    return devices
+
+
+def _cluster_role() -> tuple[int, bool]:
+    """The number of workers, and whether this process is the chief."""
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        if not (cluster := config.get("cluster")):
+            return 1, True
+        role, index = config["task"]["type"], int(config["task"]["index"])
+        cluster[role][index]  # Raises if this task is not in the cluster.
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UsageError(
+            'TF_CONFIG should look like {"cluster": {"worker": ["host1:2222", "host2:2222"]}, '
+            f'"task": {{"type": "worker", "index": 0}}}}. Reading it failed: {error!r}'
+        ) from error
+    if others := set(cluster) - {"chief", "worker"}:
+        raise UsageError(f"TF_CONFIG has the role {min(others)}. Use only chief and worker.")
+    chief = "chief" if "chief" in cluster else "worker"
+    return sum(map(len, cluster.values())), (role, index) == (chief, 0)
+
+
+# Cached, because two strategies that use collective ops clash in one process.
+@functools.cache
+def _local_strategy(kind: str) -> tf.distribute.Strategy:
+    names = [device.name for device in tf.config.list_logical_devices(kind)]
+    if len(names) == 1:
+        return tf.distribute.OneDeviceStrategy(names[0])
+    return tf.distribute.MirroredStrategy(names)
+
+
+@functools.cache
+def _cluster_strategy() -> tf.distribute.Strategy:
+    communication = tf.distribute.experimental.CommunicationOptions(
+        timeout_seconds=WORKER_TIMEOUT_SECONDS
+    )
+    return tf.distribute.MultiWorkerMirroredStrategy(communication_options=communication)
+
+
+@functools.cache
+def _tpu_strategy(
+    name: str | None, zone: str | None, project: str | None
+) -> tf.distribute.Strategy:
+    try:
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(
+            tpu=name or os.environ.get("TPU_NAME") or "local", zone=zone, project=project
+        )
+        tf.config.experimental_connect_to_cluster(resolver)
+        tf.tpu.experimental.initialize_tpu_system(resolver)
+        return tf.distribute.TPUStrategy(resolver)
+    except (ValueError, RuntimeError, OSError, ImportError, tf.errors.OpError) as error:
+        raise UsageError(
+            f"Could not start the TPU: {str(error).strip().splitlines()[0]} Check --tpu_name, "
+            "--tpu_zone and --gcp_project, and that the package tensorflow-tpu is installed."
+        ) from error

@@ -1,0 +1,176 @@
+"""Puts data, pretrained weights and devices together into a run."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from bert_tf import storage
+from bert_tf.data.batches import Layout, replica_batches, shuffled
+from bert_tf.data.dataset import Dataset
+from bert_tf.data.examples import Examples
+from bert_tf.data.task import Task
+from bert_tf.errors import UsageError
+from bert_tf.modeling.classifier import BertClassifier
+from bert_tf.options.training import TrainOptions
+from bert_tf.pretrained.sources import Pretrained
+from bert_tf.pretrained.weights import HEAD_BIAS, Tensors, fingerprint, load_encoder, load_head
+from bert_tf.progress import Progress
+from bert_tf.training.claim import claimed
+from bert_tf.training.devices import Devices
+from bert_tf.training.loop import Loop
+from bert_tf.training.optimizer import Optimizer
+from bert_tf.training.run import Run
+from bert_tf.training.schedule import Schedule
+from bert_tf.training.scoring import Scorer
+from bert_tf.training.state import ResumeState
+from bert_tf.training.step import Trainer
+
+_SAMPLE_WITHOUT_DEV = 128
+
+
+def fine_tune(
+    dataset: Dataset,
+    pretrained: Pretrained,
+    options: TrainOptions,
+    devices: Devices,
+    progress: Progress,
+    keep_head: bool = False,
+) -> Run:
+    """`keep_head` says that a head in the checkpoint is for these labels, in this order."""
+    check_fit(dataset, pretrained, options)
+    examples = {s: dataset.read_examples(s) for s in ("train", "dev") if s in dataset.splits}
+    tensors = pretrained.read_tensors()
+    facts = {
+        "data_dir": storage.absolute(dataset.folder),
+        "data_sha256": {split: part.sha256 for split, part in examples.items()},
+        "counts": {split: len(part) for split, part in examples.items()},
+    }
+    wanted = describe_run(dataset.task, pretrained, tensors, options, devices, facts)
+    with devices.strategy.scope():
+        # Before the folder is claimed, so that bad weights leave nothing behind.
+        model = _initial_model(wanted, tensors, pretrained.name, options, devices, keep_head)
+    del tensors
+    rows = dataset.read_rows("train", ["text_hash"])
+    text_hashes = np.empty(0, np.int64) if rows is None else rows["text_hash"].to_numpy()
+    with claimed(wanted, text_hashes, devices) as run:
+        if run.record["finished"]:
+            progress.note(f"{run.folder} is already finished. Nothing to do.")
+        else:
+            _train(run, model, examples, options, devices, progress)
+            run.record["finished"] = True
+            if devices.is_chief:
+                run.write_record()
+        devices.from_each_worker(0)  # No worker leaves, or reads the weights, before that.
+    for warning in run.record["warnings"]:
+        progress.warn(warning)
+    return run
+
+
+def describe_run(
+    task: Task,
+    pretrained: Pretrained,
+    tensors: Tensors,
+    options: TrainOptions,
+    devices: Devices,
+    data_facts: dict[str, Any],
+) -> Run:
+    config = pretrained.config
+    if options.dropout is not None:
+        rates = {"hidden_dropout_prob", "attention_probs_dropout_prob"}
+        config = dataclasses.replace(config, **dict.fromkeys(rates, options.dropout))  # type: ignore[arg-type]
+    facts = {
+        **data_facts,
+        "init_checkpoint": pretrained.name,
+        "init_sha256": fingerprint(tensors),
+        "recipe": options.recipe,
+        "options": dataclasses.asdict(options),
+        "devices": devices.describe(),
+        "precision": devices.precision,
+    }
+    return Run.begin(options.output_dir, task, config, facts)
+
+
+def check_fit(dataset: Dataset, pretrained: Pretrained, options: TrainOptions) -> None:
+    text, again = dataset.task.text, "Make the records again with"
+    if text.vocabulary != pretrained.vocabulary:
+        raise UsageError(
+            f"{dataset.folder} was made with another vocabulary ({len(text.vocabulary.tokens):,} "
+            f"tokens, sha256 {text.vocabulary.sha256[:8]}) than that of {pretrained.name} "
+            f"({len(pretrained.vocabulary.tokens):,}, {pretrained.vocabulary.sha256[:8]}). "
+            f"{again} --init_checkpoint {pretrained.name}."
+        )
+    if options.max_seq_length not in (None, text.max_seq_length):
+        raise UsageError(
+            f"{dataset.folder} has max_seq_length {text.max_seq_length}, not "
+            f"{options.max_seq_length}. {again} that length, or leave the flag out."
+        )
+    if options.labels not in (None, dataset.task.labels):
+        raise UsageError(
+            f"{dataset.folder} has the labels {','.join(dataset.task.labels)}. "
+            f"{again} --labels, or leave the flag out."
+        )
+    if text.pair and pretrained.config.type_vocab_size < 2:
+        raise UsageError(f"{pretrained.name} has one segment type, so it cannot read pairs.")
+    text.vocabulary.lower_case(options.do_lower_case)
+    pretrained.check_length(text.max_seq_length)
+
+
+def _initial_model(
+    run: Run,
+    tensors: Tensors,
+    source: str,
+    options: TrainOptions,
+    devices: Devices,
+    keep_head: bool,
+) -> BertClassifier:
+    model = run.new_model(devices.precision)
+    load_encoder(model.encoder, tensors, source)
+    if keep_head and len(tensors.get(HEAD_BIAS, ())) == model.num_labels:
+        load_head(model, tensors, source)
+    else:
+        model.reset_head(options.seed)
+    return model
+
+
+def _train(
+    run: Run,
+    model: BertClassifier,
+    examples: dict[str, Examples],
+    options: TrainOptions,
+    devices: Devices,
+    progress: Progress,
+) -> None:
+    train = examples["train"]
+    with devices.strategy.scope():
+        optimizer = Optimizer(model.trainable_weights, options)
+        state = ResumeState(run.folder, model, optimizer)
+        resumed = state.restore()
+    step = int(optimizer.step)
+    if len(set(devices.from_each_worker(step))) > 1:
+        raise UsageError("The workers see different checkpoints. All must share one --output_dir.")
+    if devices.is_chief:
+        state.remove_leftovers()
+
+    schedule = Schedule.plan(len(train), options)
+    parts = options.gradient_accumulation_steps
+    layout = Layout.plan(
+        train.lengths, options.train_batch_size, devices.replicas, parts, devices.use_xla
+    )
+    batches = devices.strategy.distribute_datasets_from_function(
+        functools.partial(replica_batches, train, layout, shuffled(len(train), options.seed), step)
+    )
+    trainer = Trainer(model, optimizer, batches, layout, schedule, devices, options)
+    sample = np.unique(np.linspace(0, len(train) - 1, _SAMPLE_WITHOUT_DEV, dtype=int))
+    scorer = Scorer(
+        model, examples.get("dev") or train.take(sample), options.eval_batch_size, devices
+    )
+    progress.note(
+        f"{'Resuming at step ' + str(step) if resumed else 'Starting'}: {len(train):,} examples, "
+        f"{model.num_labels} labels, {schedule.total_steps:,} steps of {options.train_batch_size}, "
+        f"from {run.record['init_checkpoint']}"
+    )
+    has_dev = "dev" in examples
+    loop = Loop(run, model, trainer, scorer, has_dev, state, schedule, devices, options, progress)
+    loop.train_from(step)

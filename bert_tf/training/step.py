@@ -1,0 +1,78 @@
+"""The one training step, for every strategy. Orbit loops over it."""
+
+import functools
+
+import orbit
+import tensorflow as tf
+
+from bert_tf.data.batches import Batch, Layout
+from bert_tf.modeling.classifier import BertClassifier
+from bert_tf.modeling.dropout import Seeds
+from bert_tf.options.training import TrainOptions
+from bert_tf.training.devices import Devices
+from bert_tf.training.micro_batches import sum_over_micro_batches
+from bert_tf.training.optimizer import Optimizer
+from bert_tf.training.schedule import Schedule
+
+
+class Trainer(orbit.StandardTrainer):
+    def __init__(
+        self,
+        model: BertClassifier,
+        optimizer: Optimizer,
+        batches: tf.distribute.DistributedDataset,
+        layout: Layout,
+        schedule: Schedule,
+        devices: Devices,
+        options: TrainOptions,
+    ) -> None:
+        super().__init__(batches, orbit.StandardTrainerOptions(use_tf_while_loop=devices.use_xla))
+        self._model, self._optimizer, self._layout = model, optimizer, layout
+        self._schedule, self._strategy, self._options = schedule, devices.strategy, options
+        self._scales_loss = devices.precision == "float16"
+        self._loss_sum = tf.Variable(0.0, trainable=False)
+        update = optimizer.update_scaled if self._scales_loss else optimizer.update
+        update = functools.partial(update, model.trainable_weights)
+        # On a CPU, oneDNN runs the model faster than XLA does, but the update still gains from it.
+        self.compute_gradients = self._gradients
+        if devices.use_xla:
+            self.compute_gradients = tf.function(self._gradients, jit_compile=True, autograph=False)
+        self._update = tf.function(update, jit_compile=True, autograph=False)
+
+    @tf.autograph.experimental.do_not_convert
+    def train_step(self, iterator: tf.distribute.DistributedIterator) -> None:
+        losses = self._strategy.run(self._replica_step, args=(next(iterator),))
+        self._loss_sum.assign_add(self._strategy.experimental_local_results(losses)[0])
+        self._optimizer.step.assign_add(1)
+
+    def train_loop_begin(self) -> None:
+        self._loss_sum.assign(0.0)
+
+    def train_loop_end(self) -> dict[str, float]:
+        return {"loss_sum": float(self._loss_sum)}
+
+    @tf.autograph.experimental.do_not_convert
+    def _replica_step(self, batch: Batch) -> tf.Tensor:
+        replica = tf.distribute.get_replica_context()
+        step = tf.cast(self._optimizer.step, tf.int32)
+        seed = tf.random.fold_in([self._options.seed, step], replica.replica_id_in_sync_group)
+        loss, *gradients = replica.all_reduce("SUM", self.compute_gradients(batch, seed))
+        self._update(gradients, self._schedule.learning_rate(step))
+        return loss
+
+    def _gradients(self, batch: Batch, seed: tf.Tensor) -> list[tf.Tensor]:
+        """This replica's part of the loss, then of each gradient."""
+        variables = [variable.value for variable in self._model.trainable_weights]
+
+        def compute(inputs: Batch, inside: tf.Tensor, part: tf.Tensor) -> list[tf.Tensor]:
+            with tf.GradientTape() as tape:
+                seeds = Seeds(tf.random.fold_in(seed, part))
+                logits = self._model(inputs, training=True, seeds=seeds)
+                targets = tf.one_hot(batch["label_ids"], logits.shape[-1])
+                losses = -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=1)
+                loss = tf.reduce_sum(losses * batch["weights"] * inside)
+                scaled = loss * self._optimizer.loss_scale if self._scales_loss else loss
+            return [loss, *map(tf.convert_to_tensor, tape.gradient(scaled, variables))]
+
+        shapes = [(), *(variable.shape for variable in variables)]
+        return sum_over_micro_batches(compute, batch, self._layout, shapes)
