@@ -6,7 +6,7 @@ import sys
 
 from bert_tf.cli.terminal import show
 
-COMMANDS = ("prepare", "audit", "train", "evaluate", "predict", "export")
+COMMANDS = ("prepare", "audit", "train", "evaluate", "predict", "export", "embed")
 
 
 def main() -> None:

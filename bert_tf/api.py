@@ -17,20 +17,25 @@ import dataclasses
 import os
 from typing import TYPE_CHECKING, Any
 
-from bert_tf.cli.terminal import Terminal
+from bert_tf.cli.terminal import Terminal as Terminal
 from bert_tf.errors import UsageError
 from bert_tf.options.base import Source
 from bert_tf.options.data import AuditOptions, PrepareOptions
 from bert_tf.options.training import TrainOptions
+from bert_tf.options.using import EmbedOptions, ExportOptions, ModelOptions, PredictOptions
 from bert_tf.progress import Progress
 from bert_tf.startup import start_tensorflow
 
 if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
     from bert_tf.data.audit import Audit
     from bert_tf.data.preparation import Corpus
+    from bert_tf.serving.bulk import Scored
+    from bert_tf.serving.exporting import Export
+    from bert_tf.serving.predictor import Predictor
     from bert_tf.training.run import Run
-
-__all__ = ["Terminal", "UsageError"]
 
 Path = str | os.PathLike[str]
 QUIET = Progress()
@@ -76,6 +81,57 @@ def train(
     from bert_tf.run_classifier.command import train_and_score
 
     return train_and_score(options, progress)
+
+
+def load(model: Path, *, progress: Progress = QUIET, **flags: Any) -> Predictor:
+    """Open a run or an export once, to call its `predict` on texts many times."""
+    options = ModelOptions(model=os.fspath(model), **flags)
+    start_tensorflow()
+    from bert_tf.serving.loading import load_predictor
+
+    return load_predictor(options.model, options.precision, progress)
+
+
+def predict(
+    file: Source = None, *, model: Path, progress: Progress = QUIET, **flags: Any
+) -> pd.DataFrame:
+    """The rows of a file or DataFrame, or one `text`, with the answers beside them."""
+    options = PredictOptions(file=file, model=os.fspath(model), **flags)
+    if options.output:
+        raise UsageError("predict returns its answers. To write a file, call predict_file.")
+    predictor = load(options.model, precision=options.precision, progress=progress)
+    from bert_tf.serving.bulk import score_in_memory
+
+    return score_in_memory(predictor, options, progress)
+
+
+def predict_file(
+    file: Source = None, *, model: Path, progress: Progress = QUIET, **flags: Any
+) -> Scored:
+    """Stream answers to `output`, or else as CSV to standard output. Resumes if interrupted."""
+    options = PredictOptions(file=file, model=os.fspath(model), **flags)
+    predictor = load(options.model, precision=options.precision, progress=progress)
+    from bert_tf.serving.bulk import score_table
+
+    return score_table(predictor, options, progress)
+
+
+def export(model: Path, export_dir: Path, *, progress: Progress = QUIET, **flags: Any) -> Export:
+    """Publish a run as the next version in `export_dir`. The result also serves as its path."""
+    options = ExportOptions(model=os.fspath(model), export_dir=os.fspath(export_dir), **flags)
+    start_tensorflow()
+    from bert_tf.serving.exporting import export_run
+
+    return export_run(options, progress)
+
+
+def embed(file: Source, *, progress: Progress = QUIET, **flags: Any) -> np.ndarray:
+    """A vector for each row, [rows, hidden]."""
+    options = EmbedOptions(file=file, **flags)
+    start_tensorflow()
+    from bert_tf.serving.embedding import embed_table
+
+    return embed_table(options, progress)
 
 
 def _read_corpus(options: AuditOptions, progress: Progress) -> Corpus:

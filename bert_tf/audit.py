@@ -3,8 +3,8 @@
 from typing import Any
 
 from bert_tf import api
-from bert_tf.cli.running import command
 from bert_tf.cli.audit_text import details, summary
+from bert_tf.cli.running import command
 from bert_tf.cli.terminal import Terminal, show
 from bert_tf.options.data import AuditOptions
 

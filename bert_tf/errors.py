@@ -1,4 +1,7 @@
-"""The one exception for mistakes that a user can put right."""
+"""The one exception for mistakes that a user can put right, and a job's orderly stop."""
+
+import contextlib
+from collections.abc import Iterator
 
 
 class UsageError(Exception):
@@ -11,3 +14,14 @@ class Stopped(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Put this around imports that only one of setup.cfg's extras installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"This needs the package {error.name}. In bert_tf's folder, run: pip install '.[{extra}]'"
+        ) from error

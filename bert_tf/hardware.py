@@ -24,6 +24,12 @@ def fast_precisions() -> tuple[str, ...]:
     return ("bfloat16", "float32") if has_instructions and has_kernels else ("float32",)
 
 
+def usable_precision(asked: str, trained_in: str) -> str:
+    if asked != "auto":
+        return asked
+    return trained_in if trained_in in fast_precisions() else "float32"
+
+
 def unused_gpu_reason(pci_devices: str = "/sys/bus/pci/devices") -> str | None:
     """Why TensorFlow sees no GPU on a host that has an NVIDIA one; None if it has none."""
     vendors = glob.glob(os.path.join(pci_devices, "*", "vendor"))

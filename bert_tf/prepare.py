@@ -1,11 +1,11 @@
 """`bert-tf prepare`."""
 
+import shlex
 from typing import Any
 
 from bert_tf import api
-from bert_tf.cli.running import command
-import shlex
 from bert_tf.cli.audit_text import summary
+from bert_tf.cli.running import command
 from bert_tf.cli.terminal import Terminal, show
 from bert_tf.options.data import PrepareOptions
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 _log = logging.getLogger("bert_tf")
 
@@ -17,6 +18,9 @@ class Progress:
 
     def warn(self, message: str) -> None:
         _log.warning(message)
+
+    def scored(self, entry: Mapping[str, Any]) -> None:
+        """Training calls this with each new entry of the run's history. It may raise to stop."""
 
     @contextlib.contextmanager
     def bar(self, title: str, total: int | None, unit: str, done: int = 0) -> Iterator[Advance]:

@@ -62,6 +62,12 @@ def move(source: str, target: str) -> None:
         tf.io.gfile.rename(source, target, overwrite=True)
 
 
+def move_folder(source: str, target: str) -> None:
+    """One step on a disk. Fails if `target` is taken."""
+    with explained("write", target):
+        tf.io.gfile.rename(source, target)
+
+
 def read_bytes(path: str) -> bytes:
     with explained("read", path), tf.io.gfile.GFile(path, "rb") as file:
         return file.read()

@@ -1,10 +1,10 @@
 """`bert-tf train`."""
 
+import shlex
 from typing import Any
 
 from bert_tf import api
 from bert_tf.cli.running import command
-import shlex
 from bert_tf.cli.terminal import Terminal, show
 from bert_tf.options.training import TrainOptions
 

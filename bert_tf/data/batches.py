@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
-from bert_tf.data.examples import Examples
+from bert_tf.data.feed import Feed
 from bert_tf.data.packing import pack
 from bert_tf.text.sequences import Sequences
 
@@ -16,7 +15,6 @@ FILLER = -1  # In place of an example's number, where a batch is short.
 CPU_MICRO_BATCH_TOKENS = 4096  # About 2 GB of activations for BERT-base.
 
 Batch = dict[str, tf.Tensor]
-Order = Callable[[tf.Tensor], tf.Tensor]  # An epoch's number -> example numbers, [epoch size]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,54 +57,50 @@ class Layout:
         return self.parts == 1 and self.share * self.longest <= CPU_MICRO_BATCH_TOKENS
 
 
-def shuffled(size: int, seed: int) -> Order:
-    """All of the data is shuffled, so a file sorted by label is mixed from the first step."""
-    return lambda epoch: tf.argsort(
-        tf.random.stateless_uniform([size], [seed, epoch], dtype=tf.float64), stable=True
-    )
-
-
 def replica_batches(
-    examples: Examples,
+    feed: Feed,
     layout: Layout,
-    order: Order,
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
     """This worker's replicas' shares, in turn, without end.
 
-    A step's examples depend only on `order` and the step's number, so resuming needs no saved
+    A step's examples depend only on the feed and the step's number, so resuming needs no saved
     iterator, and any number of devices sees the same global batches.
     """
-    input_ids, segment_ids, lengths, label_ids = map(tf.constant, examples.arrays)
-    starts = tf.constant(examples.starts)
-    epoch_size = int(tf.size(order(tf.constant(0))))
-    steps = math.ceil(epoch_size / layout.batch_size)
+    input_ids, segment_ids, lengths, label_ids = map(tf.constant, feed.examples.arrays)
+    starts = tf.constant(feed.examples.starts)
+    steps = math.ceil(feed.epoch_size / layout.batch_size)
     local = layout.replicas // context.num_input_pipelines
     first_replica = context.input_pipeline_id * local
 
     def shares(epoch: tf.Tensor) -> tf.data.Dataset:
-        short = steps * layout.batch_size - epoch_size
-        numbers = tf.pad(order(epoch), [[0, short]], constant_values=FILLER)
+        short = steps * layout.batch_size - feed.epoch_size
+        numbers = tf.pad(feed.order(epoch), [[0, short]], constant_values=FILLER)
         numbers = tf.reshape(numbers, [steps, layout.batch_size])
         totals = tf.reduce_sum(tf.cast(numbers != FILLER, tf.float32), axis=1)
         uneven = layout.share * layout.replicas - layout.batch_size
         numbers = tf.pad(numbers, [[0, 0], [0, uneven]], constant_values=FILLER)
         numbers = tf.reshape(numbers, [steps, layout.replicas, layout.share])
         ours = tf.reshape(numbers[:, first_replica : first_replica + local], [-1, layout.share])
-        return tf.data.Dataset.from_tensor_slices((ours, tf.repeat(totals, local)))
+        epochs = tf.fill([steps * local], epoch)
+        return tf.data.Dataset.from_tensor_slices((ours, tf.repeat(totals, local), epochs))
 
-    def load(numbers: tf.Tensor, total: tf.Tensor) -> Batch:
+    def load(numbers: tf.Tensor, total: tf.Tensor, epoch: tf.Tensor) -> Batch:
         real = tf.cast(numbers != FILLER, tf.int32)
         rows = numbers * real
         sizes, firsts = tf.gather(lengths, rows) * real, tf.gather(starts, rows)
         tokens = tf.ragged.range(firsts, firsts + tf.cast(sizes, tf.int64)).flat_values
+        if feed.augment:
+            tokens, sizes = feed.augment(tokens, sizes, epoch)
         ids, segments = (tf.cast(tf.gather(x, tokens), tf.int32) for x in (input_ids, segment_ids))
-        return pack(Sequences(ids, segments, sizes), layout.static_shape) | {
-            "label_ids": tf.gather(label_ids, rows),
-            # Summed over all replicas and micro-batches, the loss is a mean over real examples.
-            "weights": tf.cast(real, tf.float32) / total,
-        }
+        labels = tf.gather(label_ids, rows)
+        # Summed over all replicas and micro-batches, the loss is a mean over real examples.
+        weights = tf.cast(real, tf.float32) / total
+        if feed.class_weights is not None:
+            weights *= tf.gather(feed.class_weights, labels)
+        packed = pack(Sequences(ids, segments, sizes), layout.static_shape)
+        return packed | {"label_ids": labels, "weights": weights}
 
     plain = tf.autograph.experimental.do_not_convert
     epochs = tf.data.Dataset.counter(first_step // steps, dtype=tf.int32)

@@ -13,7 +13,7 @@ from bert_tf.data.examples import Examples
 from bert_tf.data.records import RECORD_FILES, read_records, record_length, shards, write_records
 from bert_tf.data.task import REPLACEMENTS_FILE, Task
 from bert_tf.errors import UsageError
-from bert_tf.pretrained.sources import VOCABULARY_FILE
+from bert_tf.pretrained.sources import VOCABULARY_FILES
 from bert_tf.progress import Progress
 from bert_tf.tables.writing import csv_bytes
 
@@ -22,7 +22,7 @@ DATASET_FILE, REJECTED_FILE = "dataset.json", "rejected.csv"
 
 _OUR_FILES = re.compile(
     r"(train|eval|test)\.(tf_record(-\d+-of-\d+)?|rows\.parquet)|"
-    + "|".join(map(re.escape, (DATASET_FILE, REJECTED_FILE, VOCABULARY_FILE, REPLACEMENTS_FILE)))
+    + "|".join(map(re.escape, (DATASET_FILE, REJECTED_FILE, *VOCABULARY_FILES, REPLACEMENTS_FILE)))
 )
 
 
@@ -35,6 +35,7 @@ class Dataset:
     splits: tuple[str, ...]
     read_examples: Callable[[str], Examples]
     init_checkpoint: str | None = None
+    sha256: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of each split.
 
     def __fspath__(self) -> str:
         return self.folder
@@ -79,7 +80,8 @@ def open_dataset(folder: str) -> Dataset:
             )
         return examples
 
-    return Dataset(folder, task, tuple(stored["counts"]), read_examples, stored["init_checkpoint"])
+    hashes = stored["examples_sha256"]
+    return Dataset(folder, task, tuple(hashes), read_examples, stored["init_checkpoint"], hashes)
 
 
 def check_writable(folder: str, sources: list[object]) -> None:

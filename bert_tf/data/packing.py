@@ -46,6 +46,7 @@ def pack(sequences: Sequences, shape: tuple[int, int] | None = None) -> dict[str
         "segment_ids": lay_out(sequences.segment_ids),
         "position_ids": lay_out(position_ids),
         "starts": starts,
+        "lengths": lengths,
     }
 
 

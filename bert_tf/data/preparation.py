@@ -14,7 +14,7 @@ from bert_tf.data.tokenizing import tokenize_rows
 from bert_tf.options.data import AuditOptions, PrepareOptions
 from bert_tf.pretrained.sources import find_pretrained, read_vocabulary
 from bert_tf.progress import Progress
-from bert_tf.text.encoder import TextSettings
+from bert_tf.text.encoder import AnyVocabulary, TextSettings
 from bert_tf.text.replacements import build_replacements
 
 
@@ -30,7 +30,8 @@ class Corpus:
 
 def build_corpus(labelled: LabelledRows, options: AuditOptions, progress: Progress) -> Corpus:
     columns = labelled.files["train"].columns
-    settings, init_checkpoint = _text_settings(options, pair=columns.text_b is not None)
+    vocabulary, init_checkpoint = _find_vocabulary(options)
+    settings = text_settings(vocabulary, options, pair=columns.text_b is not None)
     splits = {}
     unknown_words: collections.Counter[str] = collections.Counter()
     for split, file in labelled.files.items():
@@ -66,22 +67,22 @@ def write_corpus(corpus: Corpus, options: PrepareOptions, progress: Progress) ->
     )
 
 
-def _text_settings(options: AuditOptions, pair: bool) -> tuple[TextSettings, str | None]:
-    if options.vocab_file and not options.init_checkpoint:
-        vocabulary, init_checkpoint = read_vocabulary(options.vocab_file), None
-    else:
-        pretrained = find_pretrained(options.init_checkpoint, options.vocab_file)
-        pretrained.check_length(options.max_seq_length)
-        vocabulary, init_checkpoint = pretrained.vocabulary, pretrained.name
+def text_settings(vocabulary: AnyVocabulary, options: AuditOptions, pair: bool) -> TextSettings:
     lower_case = vocabulary.lower_case(options.do_lower_case)
-    replacements = {} if options.clean == "none" else build_replacements(vocabulary, lower_case)
-    settings = TextSettings(
-        vocabulary,
-        lower_case,
-        options.max_seq_length,
-        pair,
-        options.truncation,
-        options.clean,
-        replacements,
+    return TextSettings(
+        vocabulary=vocabulary,
+        do_lower_case=lower_case,
+        max_seq_length=options.max_seq_length,
+        pair=pair,
+        truncation=options.truncation,
+        clean=options.clean,
+        replacements={} if options.clean == "none" else build_replacements(vocabulary, lower_case),
     )
-    return settings, init_checkpoint
+
+
+def _find_vocabulary(options: AuditOptions) -> tuple[AnyVocabulary, str | None]:
+    if options.vocab_file and not options.init_checkpoint:
+        return read_vocabulary(options.vocab_file), None
+    pretrained = find_pretrained(options.init_checkpoint, options.vocab_file)
+    pretrained.check_length(options.max_seq_length)
+    return pretrained.vocabulary, pretrained.name

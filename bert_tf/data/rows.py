@@ -77,6 +77,19 @@ class LabelledFile:
     def keep_only(self, labels: Sequence[str], reason: str) -> None:
         self.set_aside(~self.labels.isin(labels), reason)
 
+    def adopt_labels(self, labels: Sequence[str], label_map: Mapping[str, str]) -> None:
+        """For a file whose labels another file has fixed."""
+        self.rename_labels(label_map, labels)
+        self.keep_only(labels, f"label not one of {', '.join(labels[:10])}")
+        self.check_mostly_kept()
+
+    def warn_of_rejected(self, progress: Progress) -> None:
+        for reason, lines in list(self.rejected().groupby("reason")["line"])[:10]:
+            progress.warn(
+                f"{len(lines):,} rows of {self.name} are left out ({reason}). "
+                f"The first is line {lines.min()}."
+            )
+
     def check_mostly_kept(self) -> None:
         aside = self.reasons != ""
         # A user who asks to drop rows may drop most of them.
@@ -147,17 +160,15 @@ def read_labelled(options: AuditOptions, progress: Progress) -> LabelledRows:
         labels = _common_labels(train, len(files) + len(fractions))
         if set(labels) <= set(label_map.values()):  # The map's order is the user's.
             labels = tuple(name for name in dict.fromkeys(label_map.values()) if name in labels)
-    for file in list(files.values())[1:]:
-        file.rename_labels(label_map, labels)
-        file.keep_only(labels, "label not in the training data")
-    for file in files.values():
-        file.check_mostly_kept()
+    train.check_mostly_kept()
     if len(labels) < 2:
         raise UsageError(
             f"{train.name} has only one class, {labels[0]!r}, in its column "
             f"{train.columns.label}, not counting labels too rare to split. A classifier needs "
             "two. Check --label_column, or name rare labels with --labels."
         )
+    for file in list(files.values())[1:]:
+        file.adopt_labels(labels, label_map)
     return LabelledRows(files, labels, label_map, fractions)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from bert_tf import storage
 from bert_tf.errors import UsageError
-from bert_tf.pretrained.sources import VOCABULARY_FILE, read_vocabulary
+from bert_tf.pretrained.sources import read_vocabulary
 from bert_tf.tables.columns import Columns
 from bert_tf.text.encoder import TextSettings
 
@@ -32,17 +32,19 @@ class Task:
             "label_map": dict(self.label_map),
             "columns": dataclasses.asdict(self.columns) if self.columns else None,
             **{name: getattr(self.text, name) for name in _TEXT_FIELDS},
+            "vocab_file": self.text.vocabulary.file_name,
             "vocab_sha256": self.text.vocabulary.sha256,
         }
 
     def write_files(self, folder: str) -> None:
         """What is too large for the folder's JSON file."""
-        storage.write_bytes(storage.join(folder, VOCABULARY_FILE), self.text.vocabulary.to_bytes())
+        vocabulary = self.text.vocabulary
+        storage.write_bytes(storage.join(folder, vocabulary.file_name), vocabulary.to_bytes())
         storage.write_json(storage.join(folder, REPLACEMENTS_FILE), dict(self.text.replacements))
 
     @classmethod
     def load(cls, folder: str, stored: Mapping[str, Any]) -> Self:
-        path = storage.join(folder, VOCABULARY_FILE)
+        path = storage.join(folder, stored.get("vocab_file", "vocab.txt"))
         vocabulary = read_vocabulary(path)
         if vocabulary.sha256 != stored["vocab_sha256"]:
             raise UsageError(f"{path} has changed since it was written. Put the original back.")

@@ -11,7 +11,6 @@ import tensorflow as tf
 from bert_tf.data.examples import Examples
 from bert_tf.progress import Progress
 from bert_tf.text.encoder import TEXTS, TextEncoder, TextSettings
-from bert_tf.text.vocabulary import UNKNOWN
 
 _CHUNK_CHARACTERS = 100_000
 
@@ -69,7 +68,8 @@ def tokenize_rows(
 
 
 def _analyse(encoder: TextEncoder, texts: Sequence[tf.Tensor]) -> tuple:
-    unknown_id = encoder.settings.vocabulary.ids[UNKNOWN]
+    vocabulary = encoder.settings.vocabulary
+    unknown_id = vocabulary.ids[vocabulary.unknown]
     words = [encoder.tokenizer.words(encoder.cleaner(text)) for text in texts]
     pieces = list(map(encoder.tokenizer.pieces, words))
     ids = [segment.merge_dims(1, 2) for segment in pieces]

@@ -1,4 +1,4 @@
-"""The encoder with Google's two-layer head: pooler, tanh, dropout, one logit a class."""
+"""The encoder with a head and one logit a class."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,8 @@ from keras import ops
 from bert_tf.modeling.config import BertConfig
 from bert_tf.modeling.dropout import Dropout
 from bert_tf.modeling.encoder import BertEncoder
-from bert_tf.modeling.layers import dense, random_initializer
+from bert_tf.modeling.heads import LSTM_DROPOUT, BiLstmHead, by_example
+from bert_tf.modeling.layers import dense
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 
@@ -17,7 +18,8 @@ POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixe
 class BertClassifier(keras.Model):
     """Takes what `BertEncoder` takes and returns float32 logits, [examples, classes].
 
-    `initializer="zeros"` saves drawing weights that are about to be loaded.
+    The `dense` head is Google's: [CLS], the pooler with its tanh, dropout, the last layer.
+    `seed` draws the new layers. `initializer="zeros"` saves drawing an encoder that will be loaded.
     """
 
     def __init__(
@@ -25,24 +27,36 @@ class BertClassifier(keras.Model):
         config: BertConfig,
         num_labels: int,
         precision: str = "float32",
+        head: str = "dense",
+        seed: int = 0,
         initializer: Any = None,
     ) -> None:
         super().__init__(dtype=POLICIES[precision], name="classifier")
-        initializer = initializer or random_initializer(config)
         self.config = config
         self.num_labels = num_labels
         self.encoder = BertEncoder(config, initializer, dtype=self.dtype_policy, name="bert")
+        self.head = None
+        if head != "dense":
+            self.head = BiLstmHead(config.hidden_size, head == "bilstm_attention", seed)
+            self.encoder.pooler.trainable = False
+        draws = keras.initializers.TruncatedNormal(stddev=config.initializer_range, seed=seed)
+        size = self.head.size if self.head else config.hidden_size
         # float32, so that low precision does not round the probabilities that users see.
-        self.logits = dense(config.hidden_size, num_labels, initializer, "float32", "logits")
+        self.logits = dense(size, num_labels, draws, "float32", "logits")
         self.built = True
 
-    def reset_head(self, seed: int) -> None:
-        draws = keras.initializers.TruncatedNormal(stddev=self.config.initializer_range, seed=seed)
-        self.logits.kernel.assign(draws(self.logits.kernel.shape))
-
     def call(self, inputs: Mapping[str, Any], training: bool = False, seeds: Any = None) -> Any:
-        encoded = self.encoder(inputs, training=training, seeds=seeds, pooled_only=True)
-        pooled = ops.cast(encoded["pooled_output"], "float32")
-        rate = self.config.hidden_dropout_prob if training else 0
-        dropout = Dropout(rate, ops.shape(pooled), "float32", seeds)
-        return self.logits(dropout(pooled))
+        features, _ = self.features(inputs, training, seeds)
+        rate = LSTM_DROPOUT if self.head else self.config.hidden_dropout_prob
+        dropout = Dropout(rate if training else 0, ops.shape(features), "float32", seeds)
+        return self.logits(dropout(features))
+
+    def features(
+        self, inputs: Mapping[str, Any], training: bool = False, seeds: Any = None
+    ) -> tuple[Any, Any]:
+        """What the last layer reads, and the attention head's weights (else None)."""
+        encoded = self.encoder(inputs, training=training, seeds=seeds, pooled_only=not self.head)
+        if not self.head:
+            return ops.cast(encoded["pooled_output"], "float32"), None
+        tokens, real = by_example(ops.cast(encoded["last_hidden_state"], "float32"), inputs)
+        return self.head.pool(tokens, real, training, seeds)

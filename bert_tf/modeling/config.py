@@ -23,12 +23,17 @@ class BertConfig:
     type_vocab_size: int = 2
     initializer_range: float = 0.02
     layer_norm_eps: float = 1e-12
+    position_offset: int = 0  # RoBERTa counts positions from its padding id + 1.
+
+    @property
+    def max_length(self) -> int:
+        return self.max_position_embeddings - self.position_offset
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any], source: str = "The config") -> Self:
         """Read Google's or Hugging Face's config, refusing what would load but compute wrongly."""
         for key, supported in {
-            "model_type": ("bert",),
+            "model_type": ("bert", "roberta"),
             "position_embedding_type": ("absolute",),
             "is_decoder": (False,),
             "hidden_act": ACTIVATIONS,
@@ -38,6 +43,8 @@ class BertConfig:
                 raise UsageError(f"{source} has {key} = {values[key]}. Supported: {choices}.")
         if "vocab_size" not in values:
             raise UsageError(f"{source} has no vocab_size, so it is not a BERT config.")
+        if values.get("model_type") == "roberta":
+            values = {**values, "position_offset": values.get("pad_token_id", 1) + 1}
         names = {field.name for field in dataclasses.fields(cls)}
         config = cls(**{key: value for key, value in values.items() if key in names})
         if config.hidden_size % config.num_attention_heads:

@@ -8,9 +8,7 @@ from keras import ops
 
 from bert_tf.modeling.config import BertConfig
 from bert_tf.modeling.dropout import Dropout
-from bert_tf.modeling.layers import Embeddings, TransformerLayer, dense, random_initializer
-
-_MASKED = -1e9  # Added in float32, so it cannot overflow float16.
+from bert_tf.modeling.layers import MASKED, Embeddings, TransformerLayer, dense, random_initializer
 
 
 class BertEncoder(keras.Model):
@@ -19,6 +17,7 @@ class BertEncoder(keras.Model):
     A padded batch is Google's `input_ids`, `input_mask` and `segment_ids`, each [rows, width].
     In a packed batch, `input_mask` numbers the examples of a row from 1, `position_ids` restart
     with each example, and `starts`, [examples], gives each [CLS] as an index into the flat rows.
+    `word_embeddings`, [rows, width, hidden], if given, stands in for looking up `input_ids`.
 
     The result has `pooled_output`, [examples, hidden], and, unless `pooled_only`,
     `last_hidden_state`, [rows, width, hidden]. `hidden_states` (the embeddings, then each layer)
@@ -37,6 +36,11 @@ class BertEncoder(keras.Model):
         ]
         self.pooler = dense(config.hidden_size, config.hidden_size, initializer, policy, "pooler")
         self.built = True
+
+    def freeze(self, layers: int) -> None:
+        """The embeddings and the lowest `layers` layers."""
+        for layer in (self.embeddings, *self.transformer_layers[:layers]):
+            layer.trainable = False
 
     def call(
         self,
@@ -63,7 +67,7 @@ class BertEncoder(keras.Model):
             config.attention_probs_dropout_prob, rows, config.num_attention_heads, width, width
         )
         bias = _attention_bias(inputs["input_mask"])
-        hidden = dropout(self.embeddings(inputs["input_ids"], position_ids, inputs["segment_ids"]))
+        hidden = dropout(self.embeddings(inputs, position_ids))
         states, attentions = [hidden], []
         for layer in self.transformer_layers:
             context, weights = layer.attend(hidden, bias, attention_dropout)
@@ -91,4 +95,4 @@ def _attention_bias(input_mask: Any) -> Any:
     """[rows, 1, width, width]: a token sees its own example. Padding sees the first, as Google's."""
     queries = ops.expand_dims(ops.maximum(input_mask, 1), (1, 3))
     keys = ops.expand_dims(input_mask, (1, 2))
-    return ops.cast(ops.not_equal(queries, keys), "float32") * _MASKED
+    return ops.cast(ops.not_equal(queries, keys), "float32") * MASKED

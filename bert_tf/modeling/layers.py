@@ -1,6 +1,7 @@
 """The parts of the encoder. Activations are flat, [tokens, hidden], except inside attention."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -8,6 +9,8 @@ from keras import ops
 
 from bert_tf.modeling.config import BertConfig
 from bert_tf.modeling.dropout import Dropout
+
+MASKED = -1e9  # Only ever added in float32, so it cannot overflow float16.
 
 
 def gelu(values: Any) -> Any:
@@ -22,9 +25,9 @@ _ACTIVATIONS = {
 }
 
 
-def random_initializer(config: BertConfig, seed: int = 0) -> Any:
+def random_initializer(config: BertConfig) -> Any:
     # With a plain integer seed, Keras would give every tensor the same draw.
-    draws = keras.random.SeedGenerator(seed)
+    draws = keras.random.SeedGenerator(0)
     return keras.initializers.TruncatedNormal(stddev=config.initializer_range, seed=draws)
 
 
@@ -66,18 +69,19 @@ class Embeddings(keras.layers.Layer):
         self.positions = table(config.max_position_embeddings, "position_embeddings")
         self.segments = table(config.type_vocab_size, "token_type_embeddings")
         self.norm = LayerNorm(config, dtype=self.dtype_policy, name="norm")
+        self.position_offset = config.position_offset
         self.built = True
 
-    def call(self, input_ids: Any, position_ids: Any, segment_ids: Any) -> Any:
-        lookups = (
-            (self.words, input_ids),
-            (self.positions, position_ids),
-            (self.segments, segment_ids),
-        )
-        words, positions, segments = (
-            ops.take(table, ops.reshape(ids, (-1,)), axis=0) for table, ids in lookups
-        )
-        return self.norm(words + positions + segments)
+    def call(self, inputs: Mapping[str, Any], position_ids: Any) -> Any:
+        def look_up(table: keras.Variable, ids: Any) -> Any:
+            return ops.take(table, ops.reshape(ids, (-1,)), axis=0)
+
+        if "word_embeddings" in inputs:
+            words = ops.reshape(inputs["word_embeddings"], (-1, self.words.shape[1]))
+        else:
+            words = look_up(self.words, inputs["input_ids"])
+        positions = look_up(self.positions, position_ids + self.position_offset)
+        return self.norm(words + positions + look_up(self.segments, inputs["segment_ids"]))
 
 
 class TransformerLayer(keras.layers.Layer):

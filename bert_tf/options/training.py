@@ -1,7 +1,7 @@
 """Options of training. Names are run_classifier.py's where it has one."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal
 
 from bert_tf.options.base import (
     FRACTION,
@@ -26,6 +26,9 @@ class TrainOptions(Options):
         f"{CHECKPOINT_HELP} (default: the one that the records were made for)", None, path=True
     )
 
+    head: Literal["dense", "bilstm", "bilstm_attention"] = flag(
+        "on the encoder", "dense", recipe=True
+    )
     train_batch_size: int = flag("examples an update, over all devices", 32, POSITIVE, recipe=True)
     learning_rate: float = flag("peak learning rate", 2e-5, POSITIVE, recipe=True)
     num_train_epochs: float = flag("passes over the data", 3.0, POSITIVE, recipe=True)
@@ -33,6 +36,27 @@ class TrainOptions(Options):
     weight_decay: float = flag("on all but norms and biases", 0.01, NOT_NEGATIVE, recipe=True)
     max_grad_norm: float = flag("gradients are clipped to this norm", 1.0, POSITIVE, recipe=True)
     dropout: float | None = flag("(default: the checkpoint's)", None, FRACTION, recipe=True)
+    label_smoothing: float = flag("share of the target spread evenly", 0.0, FRACTION, recipe=True)
+    head_learning_rate: float | None = flag(
+        "peak rate of new layers (default: 1e-3 with an LSTM, else --learning_rate)",
+        None,
+        POSITIVE,
+        recipe=True,
+    )
+    freeze_layers: int | None = flag(
+        "freeze the embeddings and this many of the lowest layers", None, NOT_NEGATIVE, recipe=True
+    )
+    balance: Literal["none", "weights", "sampling", "undersampling"] = flag(
+        "against unequal classes", "none", recipe=True
+    )
+    augment: float = flag("share of words deleted or swapped", 0.0, FRACTION, recipe=True)
+    schedule: Literal["linear", "plateau"] = flag(
+        "after warm-up: fall to 0, or halve when dev stalls", "linear", recipe=True
+    )
+    plateau_patience: int = flag("scores without gain before halving", 2, POSITIVE, recipe=True)
+    early_stopping_patience: int | None = flag(
+        "stop after this many scores on dev without gain", None, POSITIVE, recipe=True
+    )
     seed: int = flag("seed of the order, the head and dropout", 42, SEED, recipe=True)
     eval_steps: int | None = flag(
         "steps between scores on dev, besides each epoch's end (default: half a long epoch)",
@@ -74,6 +98,11 @@ class TrainOptions(Options):
     @property
     def trains(self) -> bool:
         return not (self.do_eval or self.do_predict) if self.do_train is None else self.do_train
+
+    @property
+    def head_rate_factor(self) -> float:
+        usual = self.learning_rate if self.head == "dense" else 1e-3
+        return (self.head_learning_rate or usual) / self.learning_rate
 
     @property
     def recipe(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from bert_tf.errors import UsageError
 from bert_tf.options.base import PROBABILITY, Options, Precision, Source, flag
-from bert_tf.options.data import ReaderOptions
+from bert_tf.options.data import SEQUENCE_LENGTH, ReaderOptions
 
 MIN_CONFIDENCE_HELP = "mark answers below this confidence as needs_review"
 
@@ -54,3 +54,17 @@ class ExportOptions(Options):
         super().__post_init__()
         if self.quantize and self.format != "onnx":
             raise UsageError("--quantize int8 needs --format onnx.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EmbedOptions(ReaderOptions):
+    file: Source = flag("a table or lines of text; - is standard input", positional=True, path=True)
+    output: str | None = flag("a .npy file, with a row for each of FILE's", None, path=True)
+    model: str | None = flag(
+        "a run, or a pretrained model as for --init_checkpoint (default: Chinese BERT)",
+        None,
+        path=True,
+    )
+    pooling: Literal["cls", "mean"] = flag("the last layer's [CLS], or its mean over tokens", "cls")
+    max_seq_length: int | None = flag("(default: the run's, or 128)", None, SEQUENCE_LENGTH)
+    precision: Precision = flag("(auto: a run's own, else float32)", "auto")

@@ -15,7 +15,9 @@ WEIGHTS_FILE = "model.safetensors"
 
 _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 _HUB_TO_GOOGLE = (
-    (r"^(?:bert\.)?(embeddings|encoder|pooler)\.", r"bert.\1."),
+    (r"^classifier\.dense\.", "pooler.dense."),  # RoBERTa's head is BERT's under other names.
+    (r"^classifier\.out_proj\.", "classifier."),
+    (r"^(?:bert\.|roberta\.)?(embeddings|encoder|pooler)\.", r"bert.\1."),
     (r"layer\.(\d+)", r"layer_\1"),
     (r"_embeddings\.weight$", "_embeddings"),
     (r"LayerNorm\.weight$", "LayerNorm.gamma"),
@@ -50,7 +52,7 @@ def read_safetensors(path: str) -> Tensors:
         name = stored_name
         for pattern, replacement in _HUB_TO_GOOGLE:
             name = re.sub(pattern, replacement, name)
-        wanted = name.startswith("bert/") or name in (HEAD_WEIGHTS, HEAD_BIAS)
+        wanted = name.startswith(("bert/", "head/")) or name in (HEAD_WEIGHTS, HEAD_BIAS)
         if wanted and entry["dtype"] in _FLOATS:  # The hub also stores a range of position ids.
             tensor = np.frombuffer(entry["data"], _FLOATS[entry["dtype"]]).reshape(entry["shape"])
             # PyTorch keeps a dense layer as [outputs, inputs].

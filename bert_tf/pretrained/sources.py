@@ -15,11 +15,14 @@ from bert_tf.modeling.config import BertConfig
 from bert_tf.pretrained import hub, model_garden
 from bert_tf.pretrained.google import read_google
 from bert_tf.pretrained.safetensors_file import WEIGHTS_FILE, read_safetensors
-from bert_tf.pretrained.weights import Tensors
+from bert_tf.pretrained.weights import Tensors, with_pooler
+from bert_tf.text.byte_pairs import BytePairVocabulary
+from bert_tf.text.encoder import AnyVocabulary
 from bert_tf.text.vocabulary import Vocabulary
 
 DEFAULT_CHECKPOINT = "chinese_L-12_H-768_A-12"
-VOCABULARY_FILE, CONFIG_FILE = "vocab.txt", "bert_config.json"
+CONFIG_FILE = "bert_config.json"
+VOCABULARY_FILES = (Vocabulary.file_name, BytePairVocabulary.file_name)
 
 _HOME = "checkpoints"
 _HUB_NAMES = {
@@ -31,7 +34,7 @@ _HUB_NAMES = {
 @dataclasses.dataclass(frozen=True)
 class Pretrained:
     name: str  # Finds it again from any working folder.
-    vocabulary: Vocabulary
+    vocabulary: AnyVocabulary
     found_config: BertConfig | None  # Making records needs none.
     read_tensors: Callable[[], Tensors]  # Deferred: making records needs no weights.
 
@@ -44,10 +47,10 @@ class Pretrained:
         return self.found_config
 
     def check_length(self, max_seq_length: int) -> None:
-        if self.found_config and max_seq_length > self.config.max_position_embeddings:
+        if self.found_config and max_seq_length > self.config.max_length:
             raise UsageError(
                 f"max_seq_length is {max_seq_length}, but {self.name} reads at most "
-                f"{self.config.max_position_embeddings} tokens. Lower --max_seq_length."
+                f"{self.config.max_length} tokens. Lower --max_seq_length."
             )
 
 
@@ -69,10 +72,12 @@ def find_pretrained(
             f"--init_checkpoint {name} does not exist. Give a checkpoint prefix, a folder, "
             f"Google's zip, or a name such as {DEFAULT_CHECKPOINT} or google-bert/bert-base-uncased."
         )
+    config_file = bert_config_file or hub.download(repository, "config.json")
+    kind = BytePairVocabulary if read_config(config_file).position_offset else Vocabulary
     return _describe(
         name,
-        vocab_file or hub.download(repository, VOCABULARY_FILE),
-        bert_config_file or hub.download(repository, "config.json"),
+        vocab_file or hub.download(repository, kind.file_name),
+        config_file,
         lambda: read_safetensors(hub.download(repository, WEIGHTS_FILE)),
     )
 
@@ -86,9 +91,9 @@ def _from_path(path: str, name: str, vocab_file: str | None, config_file: str | 
     def beside(*candidates: str) -> str | None:
         return next((storage.join(folder, file) for file in candidates if file in names), None)
 
-    vocab_file = vocab_file or beside(VOCABULARY_FILE)
+    vocab_file = vocab_file or beside(*VOCABULARY_FILES)
     if vocab_file is None:
-        raise UsageError(f"There is no {VOCABULARY_FILE} with {name}. Name one with --vocab_file.")
+        raise UsageError(f"There is no vocab.txt with {name}. Name one with --vocab_file.")
     config_file = config_file or beside(CONFIG_FILE, "config.json", model_garden.PARAMS_FILE)
     return _describe(name, vocab_file, config_file, lambda: _read_weights(path))
 
@@ -115,8 +120,9 @@ def _from_zip(path: str, name: str, vocab_file: str | None, config_file: str | N
     return dataclasses.replace(described, read_tensors=read_tensors)
 
 
-def read_vocabulary(path: str) -> Vocabulary:
-    return Vocabulary.parse(storage.read_bytes(path), path)
+def read_vocabulary(path: str) -> AnyVocabulary:
+    kind = BytePairVocabulary if path.endswith(".json") else Vocabulary
+    return kind.parse(storage.read_bytes(path), path)
 
 
 def read_config(path: str) -> BertConfig:
@@ -135,6 +141,8 @@ def _describe(
             f"{vocab_file} has {len(vocabulary.tokens):,} tokens, but the config of {name} has "
             f"vocab_size {config.vocab_size:,}. They belong to different models."
         )
+    if config and config.position_offset:
+        return Pretrained(name, vocabulary, config, lambda: with_pooler(read_tensors(), config))
     return Pretrained(name, vocabulary, config, read_tensors)
 
 

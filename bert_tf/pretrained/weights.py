@@ -8,6 +8,7 @@ import numpy as np
 
 from bert_tf.errors import UsageError
 from bert_tf.modeling.classifier import BertClassifier
+from bert_tf.modeling.config import BertConfig
 from bert_tf.modeling.encoder import BertEncoder
 
 Tensors = dict[str, np.ndarray]
@@ -47,7 +48,23 @@ def load_encoder(encoder: BertEncoder, tensors: Mapping[str, np.ndarray], source
 
 
 def head_variables(model: BertClassifier) -> dict[str, keras.Variable]:
-    return {HEAD_WEIGHTS: model.logits.kernel, HEAD_BIAS: model.logits.bias}
+    inner = model.head.named_variables() if model.head else {}
+    last = {HEAD_WEIGHTS: model.logits.kernel, HEAD_BIAS: model.logits.bias}
+    return {f"head/{name}": variable for name, variable in inner.items()} | last
+
+
+def has_head_of(model: BertClassifier, tensors: Mapping[str, np.ndarray]) -> bool:
+    """Whether the tensors hold a head of this kind, for this many classes."""
+    stored = {name for name in tensors if not name.startswith("bert/")}
+    return stored == set(head_variables(model)) and len(tensors[HEAD_BIAS]) == model.num_labels
+
+
+def with_pooler(tensors: Tensors, config: BertConfig) -> Tensors:
+    """RoBERTa was pre-trained without a pooler, so it gets a new one, which training then fits."""
+    size = config.hidden_size
+    kernel = np.random.RandomState(0).normal(0, config.initializer_range, (size, size))
+    pooler = {"bert/pooler/dense/kernel": kernel, "bert/pooler/dense/bias": np.zeros(size)}
+    return {name: tensor.astype(np.float32) for name, tensor in pooler.items()} | tensors
 
 
 def classifier_variables(model: BertClassifier) -> dict[str, keras.Variable]:

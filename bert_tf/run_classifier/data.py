@@ -23,8 +23,7 @@ from bert_tf.options.data import AuditOptions, ReaderOptions
 from bert_tf.options.training import TrainOptions
 from bert_tf.progress import Progress
 from bert_tf.run_classifier.tasks import TASK_FILES, TASK_LABELS, read_task_file
-from bert_tf.text.encoder import TextSettings
-from bert_tf.text.vocabulary import SEPARATOR, START, Vocabulary
+from bert_tf.text.encoder import AnyVocabulary, TextSettings
 
 _RECORDS = {"train": "train.tf_record", "dev": "eval.tf_record", "test": "predict.tf_record"}
 
@@ -38,7 +37,7 @@ class Given:
     classes: int = 0  # Of the checkpoint's head, where that is used as it is.
 
 
-def given_by_flags(options: TrainOptions, vocabulary: Vocabulary) -> Given:
+def given_by_flags(options: TrainOptions, vocabulary: AnyVocabulary) -> Given:
     name = (options.task_name or "").lower()
     pair = name in TASK_FILES and len(TASK_FILES[name]["train"].texts) == 2
     lower_case = vocabulary.lower_case(options.do_lower_case)
@@ -103,9 +102,7 @@ def _read_own_task(
             )
             if split == "dev":
                 file = LabelledFile.read(table, columns)
-                file.rename_labels({}, labels)
-                file.keep_only(labels, "label not in the training data")
-                file.check_mostly_kept()
+                file.adopt_labels(labels, {})
                 rows[split] = _kept(file, progress)
             else:  # Every row stays, since test_results.tsv is matched to them by position.
                 cells = table.read().cells
@@ -117,10 +114,7 @@ def _read_own_task(
 
 
 def _kept(file: LabelledFile, progress: Progress) -> pd.DataFrame:
-    for reason, lines in file.rejected().groupby("reason")["line"]:
-        progress.warn(
-            f"{file.name}: {len(lines)} rows left out ({reason}), from line {lines.min()}."
-        )
+    file.warn_of_rejected(progress)
     return file.kept()
 
 
@@ -158,13 +152,15 @@ def _from_records(folder: str, given: Given, splits: list[str]) -> Dataset:
     return Dataset(folder, Task(labels, text), tuple(splits), examples.__getitem__)
 
 
-def _check_vocabulary(path: str, examples: Examples, vocabulary: Vocabulary) -> None:
+def _check_vocabulary(path: str, examples: Examples, vocabulary: AnyVocabulary) -> None:
     """Records do not name their vocabulary, but they can show that it was another."""
     ids = examples.input_ids
     if not (
         ids.max() < len(vocabulary.tokens)
-        and np.all(ids[examples.starts] == vocabulary.ids[START])
-        and np.all(ids[examples.starts + examples.lengths - 1] == vocabulary.ids[SEPARATOR])
+        and np.all(ids[examples.starts] == vocabulary.ids[vocabulary.start])
+        and np.all(
+            ids[examples.starts + examples.lengths - 1] == vocabulary.ids[vocabulary.separator]
+        )
     ):
         raise UsageError(
             f"{path} was made with another vocabulary: its ids do not fit this one of "

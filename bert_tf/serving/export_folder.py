@@ -29,6 +29,11 @@ def is_export(folder: str) -> bool:
     return storage.exists(storage.join(extras(folder), EXPORT_FILE))
 
 
+def find_export(path: str) -> str | None:
+    """`path` itself if it is one version, else the newest version in it."""
+    return next((x for x in (path, newest_version(path)) if x and is_export(x)), None)
+
+
 def write_description(folder: str, run: Run, facts: dict[str, Any]) -> None:
     storage.make_folder(extras(folder))
     run.task.write_files(extras(folder))

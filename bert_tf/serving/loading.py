@@ -7,20 +7,18 @@ import tensorflow as tf
 
 from bert_tf import storage
 from bert_tf.data.dataset import is_dataset
-from bert_tf.errors import UsageError
-from bert_tf.hardware import fast_precisions
+from bert_tf.errors import UsageError, needing_extra
+from bert_tf.hardware import usable_precision
 from bert_tf.progress import Progress
 from bert_tf.serving import export_folder, saved_model
+from bert_tf.serving.batching import device_batch_tokens
 from bert_tf.serving.predictor import Predictor
 from bert_tf.serving.signatures import Signatures
 from bert_tf.training.run import RUN_FILE, Run, is_run
 
-_GPU_BATCH_TOKENS = 32_768
-
 
 def load_predictor(path: str, precision: str, progress: Progress) -> Predictor:
-    folder = export_folder.newest_version(path) or path
-    if is_run(path) or not export_folder.is_export(folder):
+    if is_run(path) or not (folder := export_folder.find_export(path)):
         return run_predictor(open_run(path, progress), precision)
     task, description = export_folder.read_description(folder)
     if precision not in ("auto", "float32"):
@@ -28,7 +26,8 @@ def load_predictor(path: str, precision: str, progress: Progress) -> Predictor:
     if description["format"] == "saved_model":
         score = saved_model.load_score(folder, task)
     elif description["format"] == "onnx":
-        from bert_tf.serving import onnx_model  # An extra.
+        with needing_extra("onnx"):
+            from bert_tf.serving import onnx_model
 
         score = onnx_model.load_score(folder, task)
     else:
@@ -38,16 +37,15 @@ def load_predictor(path: str, precision: str, progress: Progress) -> Predictor:
 
 
 def run_predictor(run: Run, precision: str) -> Predictor:
-    if precision == "auto":
-        own = run.record["precision"]
-        precision = own if own in fast_precisions() else "float32"
+    precision = usable_precision(precision, run.record["precision"])
     signatures = Signatures(run, precision)
 
     def score(*segments: list[bytes]) -> np.ndarray:
         return signatures.from_text(*map(tf.constant, segments))["probabilities"].numpy()
 
-    tokens = _GPU_BATCH_TOKENS if tf.config.get_visible_devices("GPU") else Predictor.batch_tokens
-    return Predictor(run.task, run.folder, f"run, {precision}", run.record, score, tokens)
+    return Predictor(
+        run.task, run.folder, f"run, {precision}", run.record, score, device_batch_tokens()
+    )
 
 
 def open_run(path: str, progress: Progress) -> Run:
@@ -64,7 +62,7 @@ def open_run(path: str, progress: Progress) -> Run:
 
 def _what_it_is_instead(path: str) -> str:
     names = storage.list_folder(path)
-    if export_folder.is_export(export_folder.newest_version(path) or path):
+    if export_folder.find_export(path):
         return f"{path} is an export. This command needs the run folder that it was made from."
     if is_dataset(path):
         return f"{path} holds records, not a model. Train first: bert-tf train --data_dir {path}"

@@ -1,7 +1,7 @@
 """The one predictor: texts in, answers out, whichever form the model is stored in."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,12 @@ import pandas as pd
 
 from bert_tf.data.rows import MAX_TEXT_CHARACTERS
 from bert_tf.data.task import Task
-from bert_tf.data.tokenizing import chunks_by_size
 from bert_tf.errors import UsageError
 from bert_tf.progress import Advance
+from bert_tf.serving.batching import CPU_BATCH_TOKENS, Score, score_in_batches
+from bert_tf.text.encoder import TextSettings
 
 Texts = str | Iterable[str]
-# A batch's UTF-8 texts, then a pair model's second texts -> probabilities, [texts, classes]
-Score = Callable[..., np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Predictor:
     form: str  # Such as "run, bfloat16" or "onnx, int8".
     record: dict[str, Any] = dataclasses.field(repr=False)  # The run's run.json.
     score: Score = dataclasses.field(repr=False)
-    batch_tokens: int = 2048
+    batch_tokens: int = CPU_BATCH_TOKENS
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -42,31 +41,9 @@ class Predictor:
         self, texts: Texts, texts_b: Texts | None = None, advance: Advance | None = None
     ) -> np.ndarray:
         """[texts, classes] in label-id order. An empty or missing text gets a row of NaN."""
-        segments = self._segments(texts, texts_b)
-        result = np.full((len(segments[0]), len(self.labels)), np.nan, np.float32)
-        # Repeated texts, which are common in reviews, are scored once.
-        rows: dict[tuple[str, ...], list[int]] = {}
-        for row, example in enumerate(zip(*segments, strict=True)):
-            if example[0].strip():
-                rows.setdefault(example, []).append(row)
-        # Like lengths together: rows stay narrow, and attention cheap.
-        examples = sorted(rows, key=self.token_estimate)
-        sizes = np.array([self.token_estimate(example) for example in examples], int)
-        for chunk in chunks_by_size(sizes, self.batch_tokens):
-            batch = examples[chunk]
-            encoded = (
-                [text.encode(errors="ignore") for text in part] for part in zip(*batch, strict=True)
-            )
-            places = [rows[example] for example in batch]
-            repeats = [len(same) for same in places]
-            result[np.concatenate(places)] = np.repeat(self.score(*encoded), repeats, axis=0)
-            if advance:
-                advance(sum(repeats), "")
-        return result
-
-    def token_estimate(self, example: Iterable[str]) -> int:
-        """From the length alone. Close for Chinese, high for English."""
-        return min(sum(map(len, example)) + 2, self.task.text.max_seq_length)
+        segments = checked_segments(self.task.text, texts, texts_b)
+        limits = self.task.text.max_seq_length, self.batch_tokens
+        return score_in_batches(self.score, segments, len(self.labels), *limits, advance)
 
     def answers(
         self, probabilities: np.ndarray, min_confidence: float | None = None
@@ -79,17 +56,20 @@ class Predictor:
             columns["needs_review"] = ~(confidence >= min_confidence)
         return pd.DataFrame(columns)
 
-    def _segments(self, texts: Texts, texts_b: Texts | None) -> list[list[str]]:
-        if self.task.text.pair != (texts_b is not None):
-            raise UsageError(
-                "This model was trained on pairs of texts. Give the second with --text_b."
-                if self.task.text.pair
-                else "This model was trained on single texts, so it takes no second text."
-            )
-        segments = [_strings(part) for part in (texts, texts_b) if part is not None]
-        if len(segments[0]) != len(segments[-1]):
-            raise UsageError(f"{len(segments[0])} texts came with {len(segments[1])} second texts.")
-        return segments
+
+def checked_segments(
+    settings: TextSettings, texts: Texts, texts_b: Texts | None
+) -> list[list[str]]:
+    if settings.pair != (texts_b is not None):
+        raise UsageError(
+            "This model was trained on pairs of texts. Give the second with --text_b."
+            if settings.pair
+            else "This model was trained on single texts, so it takes no second text."
+        )
+    segments = [_strings(part) for part in (texts, texts_b) if part is not None]
+    if len(segments[0]) != len(segments[-1]):
+        raise UsageError(f"{len(segments[0])} texts came with {len(segments[1])} second texts.")
+    return segments
 
 
 def _strings(texts: Texts) -> list[str]:

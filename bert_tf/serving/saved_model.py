@@ -10,9 +10,9 @@ from tensorflow_serving.apis import prediction_log_pb2
 from bert_tf import storage
 from bert_tf.data.task import Task
 from bert_tf.errors import UsageError
+from bert_tf.serving.batching import Score
 from bert_tf.serving.export_folder import extras
-from bert_tf.serving.predictor import Score
-from bert_tf.serving.signatures import Signatures
+from bert_tf.serving.signatures import Signatures, padded_ids
 from bert_tf.training.run import Run
 
 WARMUP_FILE, BATCHING_FILE = "tf_serving_warmup_requests", "batching.config"
@@ -33,7 +33,11 @@ _NOT_IN_SERVER = ("PyFunc", "Cudnn", "Xla", "TFText>", "_Mkl")
 def write_saved_model(run: Run, folder: str, samples: Sequence[Sequence[str]]) -> None:
     """`samples` is texts, then any second texts, for the warm-up requests."""
     module = Signatures(run)
-    signatures = {"serving_default": module.from_text, "ids": module.from_ids}
+    signatures = {"ids": module.from_ids}
+    if run.task.text.tokenizes_in_graph:
+        signatures["serving_default"] = module.from_text
+    else:
+        del module.from_text
     with storage.explained("write", folder):
         tf.saved_model.save(
             module,
@@ -70,17 +74,20 @@ def load_score(folder: str, task: Task) -> Score:
     except OSError as error:
         raise UsageError(f"{folder} is damaged or incomplete. Export or copy it again.") from error
 
-    def score(*segments: list[bytes]) -> np.ndarray:
+    def from_text(*segments: list[bytes]) -> np.ndarray:
         inputs = dict(zip(task.text_names, map(tf.constant, segments), strict=True))
         return loaded.signatures["serving_default"](**inputs)["probabilities"].numpy()
 
-    return score
+    if task.text.tokenizes_in_graph:
+        return from_text
+    encode = padded_ids(task, task.text.max_seq_length)
+    return lambda *segments: loaded.signatures["ids"](**encode(*segments))["probabilities"].numpy()
 
 
 def _write_warmup(path: str, task: Task, samples: Sequence[Sequence[str]]) -> None:
     ones = np.ones((1, task.text.max_seq_length), np.int32)
     requests = [("ids", {"input_ids": ones, "input_mask": ones, "segment_ids": 0 * ones})]
-    for size in (1, len(samples[0])):
+    for size in (1, len(samples[0])) if task.text.tokenizes_in_graph else ():
         texts = (np.array(segment[:size], object) for segment in samples)
         requests.append(("serving_default", dict(zip(task.text_names, texts, strict=True))))
     with storage.explained("write", path), tf.io.TFRecordWriter(path) as writer:

@@ -1,13 +1,24 @@
 """A run as TensorFlow functions from text or ids to answers. Predicting and exporting share it."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from bert_tf.data.packing import pack
-from bert_tf.text.encoder import TextEncoder
-from bert_tf.text.sequences import Sequences, unpad
+from bert_tf.data.task import Task
+from bert_tf.text.encoder import TEXTS, TextEncoder
+from bert_tf.text.sequences import Sequences, pad, unpad
 from bert_tf.training.run import Run
 
 Answers = dict[str, tf.Tensor]
+
+
+def padded_ids(task: Task, width: int | None = None) -> Callable[..., dict[str, tf.Tensor]]:
+    """Texts to padded ids, for an export that has no tokenizer inside it."""
+    encoder = TextEncoder(task.text)
+    encode = tf.function(lambda *segments: pad(encoder(*segments), width), autograph=False)
+    traced = encode.get_concrete_function(*(TEXTS for _ in task.text_names))
+    return lambda *segments: traced(*map(tf.constant, segments))
 
 
 class Signatures(tf.Module):

@@ -9,6 +9,7 @@ import re
 import sys
 import unicodedata
 
+from bert_tf.text.encoder import AnyVocabulary
 from bert_tf.text.vocabulary import Vocabulary
 
 _PLAIN_PUNCTUATION = {'"': "“”„‟〝〞〟", "'": "‘’‚‛`′", "-": "—–―‒‐‑−", "...": "…⋯"}
@@ -16,7 +17,14 @@ _SKIN_TONES = "🏻🏼🏽🏾🏿"
 _FLAG = re.compile("[🇦-🇿]{2}")
 
 
-def build_replacements(vocabulary: Vocabulary, lower_case: bool) -> dict[str, str]:
+def build_replacements(vocabulary: AnyVocabulary, lower_case: bool) -> dict[str, str]:
+    entities = {f"&{name}": text for name, text in html.entities.html5.items() if name[-1] == ";"}
+    if not isinstance(vocabulary, Vocabulary):  # Byte pairs can spell anything.
+        return entities
+    return _lacking_characters(vocabulary, lower_case) | entities
+
+
+def _lacking_characters(vocabulary: Vocabulary, lower_case: bool) -> dict[str, str]:
     def known(character: str) -> bool:
         if lower_case:
             parts = unicodedata.normalize("NFD", character.lower())
@@ -34,9 +42,7 @@ def build_replacements(vocabulary: Vocabulary, lower_case: bool) -> dict[str, st
     table |= _emoji_names(chinese=ideographs > 0.05 * len(vocabulary.tokens))
     table |= dict.fromkeys(_SKIN_TONES, "")
     table |= {mark: plain for plain, marks in _PLAIN_PUNCTUATION.items() for mark in marks}
-    table = {source: target for source, target in table.items() if not all(map(known, source))}
-    entities = {f"&{name}": text for name, text in html.entities.html5.items() if name[-1] == ";"}
-    return table | entities
+    return {source: target for source, target in table.items() if not all(map(known, source))}
 
 
 def _emoji_names(chinese: bool) -> dict[str, str]:

@@ -21,26 +21,33 @@ def frame(
     separator_id: int,
     max_length: int,
     truncation: str,
+    like_roberta: bool = False,
 ) -> Sequences:
-    """[CLS] first [SEP] second [SEP]. As in Google's code, an empty second text makes no pair."""
+    """[CLS] first [SEP] second [SEP]. As in Google's code, an empty second text makes no pair.
+
+    RoBERTa doubles the middle separator, and has one segment.
+    """
     first_lengths = tf.cast(first.row_lengths(), tf.int32)
     second_lengths = tf.cast(second.row_lengths(), tf.int32)
-    paired = tf.sign(second_lengths)
-    room = max_length - 2 - paired
+    between = 2 if like_roberta else 1
+    marks = 2 + between * tf.sign(second_lengths)
+    room = max_length - marks
     # Where Google's loop ends: it trims the longer side a token at a time, the second on a tie.
     first_kept = tf.minimum(first_lengths, tf.maximum((room + 1) // 2, room - second_lengths))
     second_kept = tf.minimum(second_lengths, room - first_kept)
-    lengths = first_kept + second_kept + 2 + paired
+    lengths = first_kept + second_kept + marks
     starts = tf.cumsum(lengths, exclusive=True)
 
     input_ids = tf.fill([tf.reduce_sum(lengths)], separator_id)
     for places, ids in (
         (starts, tf.fill(tf.shape(starts), start_id)),
         _cut(first, first_kept, starts + 1, truncation),
-        _cut(second, second_kept, starts + first_kept + 2, truncation),
+        _cut(second, second_kept, starts + first_kept + 1 + between, truncation),
     ):
         input_ids = tf.tensor_scatter_nd_update(input_ids, places[:, None], ids)
-    in_second = positions(lengths) >= tf.repeat(first_kept + 2, lengths)
+    in_second = positions(lengths) >= tf.repeat(
+        lengths if like_roberta else first_kept + 2, lengths
+    )
     return Sequences(input_ids, tf.cast(in_second, tf.int32), lengths)
 
 

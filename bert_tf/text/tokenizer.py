@@ -4,7 +4,7 @@ import tensorflow as tf
 import tensorflow_text as tf_text
 
 from bert_tf.text.characters import ASCII_SYMBOLS, IDEOGRAPHS, category
-from bert_tf.text.vocabulary import UNKNOWN, Vocabulary
+from bert_tf.text.vocabulary import Vocabulary
 
 MAX_WORD_CHARACTERS = 200
 
@@ -28,7 +28,7 @@ class Tokenizer:
             pieces,
             max_bytes_per_word=4 * MAX_WORD_CHARACTERS + 1,
             token_out_type=tf.int32,
-            unknown_token=UNKNOWN,
+            unknown_token=vocabulary.unknown,
             no_pretokenization=True,
         )
 
@@ -45,7 +45,8 @@ class Tokenizer:
         """[texts, (words)] -> ids, [texts, (words), (pieces)]."""
         flat = words.flat_values
         too_long = tf.strings.length(flat, unit="UTF8_CHAR") > MAX_WORD_CHARACTERS
-        return words.with_flat_values(self._wordpiece.tokenize(tf.where(too_long, UNKNOWN, flat)))
+        flat = tf.where(too_long, Vocabulary.unknown, flat)
+        return words.with_flat_values(self._wordpiece.tokenize(flat))
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """[texts] -> ids, [texts, (tokens)]."""

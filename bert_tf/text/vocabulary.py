@@ -4,23 +4,24 @@ import dataclasses
 import functools
 import hashlib
 import re
-from typing import Self
+from typing import ClassVar, Self
 
 from bert_tf.errors import UsageError
-
-UNKNOWN, START, SEPARATOR = "[UNK]", "[CLS]", "[SEP]"
 
 
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
     tokens: tuple[str, ...] = dataclasses.field(repr=False)
 
+    file_name: ClassVar[str] = "vocab.txt"
+    unknown, start, separator = "[UNK]", "[CLS]", "[SEP]"
+
     @classmethod
     def parse(cls, content: bytes, source: str) -> Self:
         # Not splitlines(): two tokens of the Chinese vocabulary hold U+2028.
         lines = content.decode("utf-8-sig", "ignore").removesuffix("\n").split("\n")
         vocabulary = cls(tuple(line.removesuffix("\r") for line in lines))
-        for token in (UNKNOWN, START, SEPARATOR):
+        for token in (cls.unknown, cls.start, cls.separator):
             if token not in vocabulary.ids:
                 raise UsageError(f"{source} has no {token} line, so it is not a BERT vocabulary.")
         return vocabulary
@@ -55,3 +56,7 @@ class Vocabulary:
                 "they did in pre-training. Leave the flag out."
             )
         return not self.is_cased
+
+    def spell(self, token: str) -> tuple[str, bool]:
+        """The token's text, and whether it begins a word."""
+        return token.removeprefix("##"), not token.startswith("##")

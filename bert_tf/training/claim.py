@@ -10,7 +10,7 @@ from bert_tf import storage
 from bert_tf.data.task import REPLACEMENTS_FILE
 from bert_tf.errors import UsageError
 from bert_tf.pretrained.safetensors_file import WEIGHTS_FILE
-from bert_tf.pretrained.sources import CONFIG_FILE, VOCABULARY_FILE, read_config
+from bert_tf.pretrained.sources import CONFIG_FILE, VOCABULARY_FILES, read_config
 from bert_tf.training.devices import Devices
 from bert_tf.training.lock import locked
 from bert_tf.training.run import FORMAT_VERSION, RUN_FILE, Run, is_run
@@ -57,7 +57,7 @@ def _claim(wanted: Run, text_hashes: np.ndarray) -> None:
         _check_same(folder, stored, wanted)
         is_new = not (stored["history"] or stored["finished"])
     else:
-        ours = {WEIGHTS_FILE, CONFIG_FILE, VOCABULARY_FILE, REPLACEMENTS_FILE, STATE_FOLDER}
+        ours = {WEIGHTS_FILE, CONFIG_FILE, *VOCABULARY_FILES, REPLACEMENTS_FILE, STATE_FOLDER}
         if taken := sorted(ours.intersection(names)):
             raise UsageError(
                 f"{folder} is not a run, and its {taken[0]} would be overwritten. "

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from bert_tf import storage
-from bert_tf.data.batches import Layout, replica_batches, shuffled
+from bert_tf.data.batches import Layout, replica_batches
 from bert_tf.data.dataset import Dataset
 from bert_tf.data.examples import Examples
+from bert_tf.data.feed import training_feed
 from bert_tf.data.task import Task
 from bert_tf.errors import UsageError
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.options.training import TrainOptions
 from bert_tf.pretrained.sources import Pretrained
-from bert_tf.pretrained.weights import HEAD_BIAS, Tensors, fingerprint, load_encoder, load_head
+from bert_tf.pretrained.weights import Tensors, fingerprint, has_head_of, load_encoder, load_head
 from bert_tf.progress import Progress
 from bert_tf.training.claim import claimed
 from bert_tf.training.devices import Devices
@@ -41,6 +42,11 @@ def fine_tune(
     """`keep_head` says that a head in the checkpoint is for these labels, in this order."""
     check_fit(dataset, pretrained, options)
     examples = {s: dataset.read_examples(s) for s in ("train", "dev") if s in dataset.splits}
+    if "dev" not in examples and (options.early_stopping_patience or options.schedule == "plateau"):
+        raise UsageError(
+            "--early_stopping_patience and --schedule plateau go by the dev score. "
+            "Make records with a dev split."
+        )
     tensors = pretrained.read_tensors()
     facts = {
         "data_dir": storage.absolute(dataset.folder),
@@ -111,7 +117,7 @@ def check_fit(dataset: Dataset, pretrained: Pretrained, options: TrainOptions) -
             f"{dataset.folder} has the labels {','.join(dataset.task.labels)}. "
             f"{again} --labels, or leave the flag out."
         )
-    if text.pair and pretrained.config.type_vocab_size < 2:
+    if text.pair and text.tokenizes_in_graph and pretrained.config.type_vocab_size < 2:
         raise UsageError(f"{pretrained.name} has one segment type, so it cannot read pairs.")
     text.vocabulary.lower_case(options.do_lower_case)
     pretrained.check_length(text.max_seq_length)
@@ -127,10 +133,14 @@ def _initial_model(
 ) -> BertClassifier:
     model = run.new_model(devices.precision)
     load_encoder(model.encoder, tensors, source)
-    if keep_head and len(tensors.get(HEAD_BIAS, ())) == model.num_labels:
+    if keep_head and has_head_of(model, tensors):
         load_head(model, tensors, source)
-    else:
-        model.reset_head(options.seed)
+    if options.freeze_layers is not None:
+        if options.freeze_layers > run.config.num_hidden_layers:
+            raise UsageError(
+                f"--freeze_layers is too high: {source} has {run.config.num_hidden_layers} layers."
+            )
+        model.encoder.freeze(options.freeze_layers)
     return model
 
 
@@ -144,7 +154,7 @@ def _train(
 ) -> None:
     train = examples["train"]
     with devices.strategy.scope():
-        optimizer = Optimizer(model.trainable_weights, options)
+        optimizer = Optimizer(model, options)
         state = ResumeState(run.folder, model, optimizer)
         resumed = state.restore()
     step = int(optimizer.step)
@@ -153,13 +163,14 @@ def _train(
     if devices.is_chief:
         state.remove_leftovers()
 
-    schedule = Schedule.plan(len(train), options)
+    feed = training_feed(train, run.task, options)
+    schedule = Schedule(feed.epoch_size, options)
     parts = options.gradient_accumulation_steps
     layout = Layout.plan(
         train.lengths, options.train_batch_size, devices.replicas, parts, devices.use_xla
     )
     batches = devices.strategy.distribute_datasets_from_function(
-        functools.partial(replica_batches, train, layout, shuffled(len(train), options.seed), step)
+        functools.partial(replica_batches, feed, layout, step)
     )
     trainer = Trainer(model, optimizer, batches, layout, schedule, devices, options)
     sample = np.unique(np.linspace(0, len(train) - 1, _SAMPLE_WITHOUT_DEV, dtype=int))

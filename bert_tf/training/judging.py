@@ -7,13 +7,18 @@ from sklearn.metrics import f1_score
 from bert_tf.options.training import TrainOptions
 
 
+def macro_f1(label_ids: np.ndarray, predicted: np.ndarray) -> float:
+    """Over the classes that occur or are predicted, as in scikit-learn."""
+    return float(f1_score(label_ids, predicted, average="macro", zero_division=0))
+
+
 def dev_scores(logits: np.ndarray, label_ids: np.ndarray) -> dict[str, float]:
     predicted = logits.argmax(axis=1)
     log_probabilities = special.log_softmax(logits.astype(np.float64), axis=1)
     return {
         "loss": float(-log_probabilities[np.arange(len(logits)), label_ids].mean()),
         "accuracy": float((predicted == label_ids).mean()),
-        "macro_f1": float(f1_score(label_ids, predicted, average="macro", zero_division=0)),
+        "macro_f1": macro_f1(label_ids, predicted),
     }
 
 

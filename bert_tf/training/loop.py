@@ -19,7 +19,7 @@ from bert_tf.progress import Progress
 from bert_tf.training.devices import Devices
 from bert_tf.training.judging import collapse_warning, dev_scores, fit_temperature
 from bert_tf.training.run import Run
-from bert_tf.training.schedule import Schedule, next_multiple
+from bert_tf.training.schedule import Schedule, next_multiple, scores_since_best
 from bert_tf.training.scoring import Scorer
 from bert_tf.training.signals import deferred_signals
 from bert_tf.training.state import ResumeState
@@ -53,7 +53,8 @@ class Loop:
             deferred_signals() as received,
             self.progress.bar("Training", total, "steps", step) as advance,
         ):
-            while step < total:
+            goes_on = self.schedule.follow(record["history"])
+            while step < total and goes_on:
                 evaluation = self.schedule.next_evaluation(step)
                 save = min(evaluation, next_multiple(step, self.options.save_checkpoints_steps))
                 count = min(save - step, self._steps_per_call())
@@ -62,6 +63,7 @@ class Loop:
                 advance(count, f"loss {self._losses / self._steps:.3f}")
                 if step == evaluation:
                     self._evaluate(step)
+                    goes_on = self.schedule.follow(record["history"])
                 signal_number = max(self.devices.from_each_worker(received()))
                 if (step == save or signal_number) and self.devices.is_chief:
                     self.state.save()
@@ -69,6 +71,8 @@ class Loop:
                     self.devices.from_each_worker(step)  # The others wait for the chief's save.
                     message = f"Saved at step {step} of {total}. The same command resumes the run."
                     raise Stopped(message, signal_number)
+        if step < total:
+            self.progress.note(f"Stopped early at step {step}: the dev score has stalled.")
         with storage.explained("write", self.run.path(LOGS_FOLDER)):
             self._logs.close()
 
@@ -103,7 +107,7 @@ class Loop:
             scores = dev_scores(logits, label_ids)
             entry |= {f"dev_{name}": value for name, value in scores.items()}
             self._log("dev", scores, step)
-            is_best = all(_merit(entry) > _merit(earlier) for earlier in record["history"])
+            is_best = scores_since_best([*record["history"], entry])[-1] == 0
             message += (
                 f"; dev loss {scores['loss']:.3f}, accuracy {scores['accuracy']:.4f}, "
                 f"macro-F1 {scores['macro_f1']:.4f}{' (best so far)' if is_best else ''}"
@@ -121,6 +125,7 @@ class Loop:
             if is_best:
                 self.run.write_weights(self.model)
             self.run.write_record()
+        self.progress.scored(entry)
 
     def _check_finite(self, value: float, step: int) -> None:
         if not math.isfinite(value):
@@ -134,7 +139,3 @@ class Loop:
         with storage.explained("write", self.run.path(LOGS_FOLDER)), self._logs.as_default(step):
             for name, value in values.items():
                 tf.summary.scalar(f"{group}/{name}", value)
-
-
-def _merit(entry: dict[str, Any]) -> tuple[float, float]:
-    return entry["dev_macro_f1"], -entry["dev_loss"]

@@ -17,7 +17,7 @@ def sum_over_micro_batches(
 ) -> list[tf.Tensor]:
     """Every part sees all of the share's examples, and gives those of other parts no weight."""
     if layout.is_one_micro_batch:
-        inputs = {name: batch[name] for name in (*_ROW_FEATURES, "starts")}
+        inputs = {name: batch[name] for name in (*_ROW_FEATURES, "starts", "lengths")}
         return compute(inputs, tf.ones([layout.share]), tf.constant(0))
 
     width = layout.longest if layout.static_rows else tf.shape(batch["input_ids"])[1]
@@ -34,6 +34,7 @@ def sum_over_micro_batches(
         starts = batch["starts"] - first * width
         inside = (starts >= 0) & (starts < size * width)
         inputs["starts"] = tf.where(inside, starts, 0)
+        inputs["lengths"] = tf.where(inside, batch["lengths"], 0)
         results = compute(inputs, tf.cast(inside, tf.float32), part)
         sums = [total + result for total, result in zip(totals, results, strict=True)]
         return part + 1, list(map(tf.ensure_shape, sums, shapes))

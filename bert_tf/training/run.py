@@ -83,17 +83,25 @@ class Run:
     def text_hashes(self) -> np.ndarray:
         return np.load(io.BytesIO(storage.read_bytes(self.path(TEXT_HASHES_FILE))))
 
+    @property
+    def head(self) -> str:
+        return self.record["recipe"].get("head", "dense")
+
+    def weights_path(self) -> str:
+        if not (self.record["best"] and storage.exists(self.path(WEIGHTS_FILE))):
+            raise UsageError(
+                f"{self.folder} has no trained weights ({WEIGHTS_FILE}), and an untrained head "
+                "would answer at random. Run its training command again to finish it."
+            )
+        return self.path(WEIGHTS_FILE)
+
     def new_model(self, precision: str) -> BertClassifier:
-        """With every weight still to be loaded."""
-        return BertClassifier(self.config, len(self.task.labels), precision, initializer="zeros")
+        """With a fresh head, and the encoder still to be loaded."""
+        classes, seed = len(self.task.labels), self.record["recipe"]["seed"]
+        return BertClassifier(self.config, classes, precision, self.head, seed, "zeros")
 
     def load_model(self, precision: str = "float32") -> BertClassifier:
-        path = self.path(WEIGHTS_FILE)
-        if not storage.exists(path):
-            raise UsageError(
-                f"{self.folder} has no trained weights yet ({WEIGHTS_FILE}), and an untrained "
-                "head would answer at random. Run its training command again to finish it."
-            )
+        path = self.weights_path()
         model, tensors = self.new_model(precision), read_safetensors(path)
         load_encoder(model.encoder, tensors, path)
         load_head(model, tensors, path)

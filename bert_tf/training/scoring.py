@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from bert_tf.data.batches import Batch, Layout, replica_batches
 from bert_tf.data.examples import Examples
+from bert_tf.data.feed import in_order
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.training.devices import Devices
 from bert_tf.training.micro_batches import sum_over_micro_batches
@@ -25,10 +26,8 @@ class Scorer(orbit.StandardEvaluator):
         self._layout = Layout.plan(
             examples.lengths, batch_size, devices.replicas, 1, devices.use_xla
         )
-        in_order = functools.partial(
-            replica_batches, examples, self._layout, lambda _: tf.range(len(examples)), 0
-        )
-        super().__init__(devices.strategy.distribute_datasets_from_function(in_order))
+        batches = functools.partial(replica_batches, in_order(examples), self._layout, 0)
+        super().__init__(devices.strategy.distribute_datasets_from_function(batches))
         self._compute = self._logits
         if devices.use_xla:
             self._compute = tf.function(self._logits, jit_compile=True, autograph=False)

@@ -1,7 +1,5 @@
 """The one training step, for every strategy. Orbit loops over it."""
 
-import functools
-
 import orbit
 import tensorflow as tf
 
@@ -32,7 +30,6 @@ class Trainer(orbit.StandardTrainer):
         self._scales_loss = devices.precision == "float16"
         self._loss_sum = tf.Variable(0.0, trainable=False)
         update = optimizer.update_scaled if self._scales_loss else optimizer.update
-        update = functools.partial(update, model.trainable_weights)
         # On a CPU, oneDNN runs the model faster than XLA does, but the update still gains from it.
         self.compute_gradients = self._gradients
         if devices.use_xla:
@@ -63,12 +60,17 @@ class Trainer(orbit.StandardTrainer):
     def _gradients(self, batch: Batch, seed: tf.Tensor) -> list[tf.Tensor]:
         """This replica's part of the loss, then of each gradient."""
         variables = [variable.value for variable in self._model.trainable_weights]
+        classes, smoothing = self._model.num_labels, self._options.label_smoothing
 
         def compute(inputs: Batch, inside: tf.Tensor, part: tf.Tensor) -> list[tf.Tensor]:
-            with tf.GradientTape() as tape:
+            # Unwatched, frozen layers are not recorded, and so have no backward pass.
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(variables)
                 seeds = Seeds(tf.random.fold_in(seed, part))
                 logits = self._model(inputs, training=True, seeds=seeds)
-                targets = tf.one_hot(batch["label_ids"], logits.shape[-1])
+                targets = (
+                    tf.one_hot(batch["label_ids"], classes) * (1 - smoothing) + smoothing / classes
+                )
                 losses = -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=1)
                 loss = tf.reduce_sum(losses * batch["weights"] * inside)
                 scaled = loss * self._optimizer.loss_scale if self._scales_loss else loss

@@ -1,0 +1,58 @@
+"""`bert-tf export`."""
+
+import json
+import os
+import shlex
+from typing import Any
+
+from bert_tf import api
+from bert_tf.cli.running import command
+from bert_tf.cli.terminal import Terminal, show
+from bert_tf.options.using import ExportOptions
+
+
+@command("export", ExportOptions)
+def main(options: dict[str, Any]) -> None:
+    """Publish a run as the next version of a SavedModel or an ONNX model."""
+    export = api.export(**options, progress=Terminal())
+    show(f"Wrote {export.folder}.")
+    if "dev_macro_f1" in export.checks:
+        old, new = export.checks["dev_macro_f1_run"], export.checks["dev_macro_f1"]
+        show(f"Dev macro-F1 is {new:.4f} in int8, and {old:.4f} for the run ({new - old:+.4f}).")
+    elif export.checks:
+        show(
+            f"It agrees with the run to {export.checks['largest_difference']:.1e} on sample texts."
+        )
+    if export.format == "onnx":
+        show(
+            f"Serve it with:\n  bert-tf serve --model {shlex.quote(os.path.dirname(export.folder))}"
+        )
+    elif export.format == "saved_model":
+        show(f"Serve it with TF Serving:\n  {_docker_line(export.folder)}")
+        if export.text_names:
+            request = json.dumps(
+                {"instances": [dict.fromkeys(export.text_names, "味道不错")]}, ensure_ascii=False
+            )
+            show(f"  curl -d {shlex.quote(request)} http://127.0.0.1:8501/v1/models/bert:predict")
+        else:
+            show(
+                "This model's tokenizer cannot run in the graph, so the export has only the "
+                "signature `ids`. Callers tokenize with its assets.extra/tokenizer.json."
+            )
+
+
+def _docker_line(folder: str) -> str:
+    base, version = os.path.split(folder)
+    if "://" in base:
+        place = ["-e", "MODEL_NAME=bert", "tensorflow/serving:2.20.0", f"--model_base_path={base}"]
+    else:
+        mount = f"{os.path.abspath(base)}:/models/bert:ro"
+        place = ["-v", mount, "-e", "MODEL_NAME=bert", "tensorflow/serving:2.20.0"]
+        base = "/models/bert"
+    ports = ["-p", "127.0.0.1:8500:8500", "-p", "127.0.0.1:8501:8501"]
+    batching = f"--batching_parameters_file={base}/{version}/assets.extra/batching.config"
+    return shlex.join(["docker", "run", "--rm", *ports, *place, "--enable_batching", batching])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Tiny models and data that all tests share. Treat what these fixtures make as read-only."""
+
+import pytest
+
+from bert_tf import api
+from bert_tf.startup import start_tensorflow
+from tests import support
+
+start_tensorflow()
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory):
+    """A folder laid out as Google's download, with random weights."""
+    return support.write_google_checkpoint(tmp_path_factory.mktemp("tiny_bert"))
+
+
+@pytest.fixture(scope="session")
+def tiny_records(tmp_path_factory, tiny_checkpoint):
+    folder = tmp_path_factory.mktemp("records")
+    api.prepare(support.reviews(300), folder, init_checkpoint=tiny_checkpoint, max_seq_length=32)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory, tiny_records):
+    """A finished float32 run that has learnt `support.reviews`."""
+    folder = tmp_path_factory.mktemp("run")
+    api.train(tiny_records, folder, **support.QUICK, num_train_epochs=6)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_predictor(tiny_run):
+    return api.load(tiny_run)
+
+
+@pytest.fixture(scope="session")
+def tiny_export(tmp_path_factory, tiny_run):
+    """The folder that holds version 1 of a SavedModel."""
+    folder = tmp_path_factory.mktemp("export")
+    api.export(tiny_run, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not support.PUBLIC_DATA.is_dir():
+        pytest.skip("the public data sets are absent; set BERT_TF_DATA to their folder")
+    return support.PUBLIC_DATA
+
+
+@pytest.fixture(scope="session")
+def chinese_vocabulary(public_data):
+    from bert_tf.pretrained.sources import read_vocabulary
+
+    return read_vocabulary(str(public_data / "google_bert/chinese_L-12_H-768_A-12/vocab.txt"))

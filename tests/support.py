@@ -1,0 +1,118 @@
+"""Builders of tiny checkpoints and data, written without the package's own writers."""
+
+import json
+import os
+import random
+import string
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bert_tf.progress import Progress
+
+ROOT = Path(__file__).parents[1]
+PUBLIC_DATA = Path(os.environ.get("BERT_TF_DATA", ROOT.parent / "shared/data"))
+
+CUES = {"negative": "差糟坏", "neutral": "到在是", "positive": "好棒赞"}
+FILLER = "今天我们这家店的菜汤饭面茶酒房间服务味道价格快递朋友一起吃了很也都还上下午晚"
+TOKENS = [
+    *["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"],
+    *dict.fromkeys("".join(CUES.values()) + FILLER + "不没怒火中烧花痴，。！？"),
+    *string.ascii_lowercase + string.digits + string.punctuation,
+    *(f"##{character}" for character in string.ascii_lowercase + string.digits),
+    *["wifi", "good", "##ness"],
+]
+CONFIG = {
+    "vocab_size": len(TOKENS),
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 64,
+    "max_position_embeddings": 128,
+    "type_vocab_size": 2,
+    "hidden_act": "gelu",
+}
+QUICK = {"learning_rate": 3e-3, "train_batch_size": 16, "precision": "float32"}
+
+
+def reviews(count, seed=0):
+    """Different texts of 4 to 20 characters, whose label follows from two characters in each."""
+    rng = random.Random(seed)
+    rows = {}
+    while len(rows) < count:
+        label = list(CUES)[len(rows) % 3]
+        characters = rng.choices(FILLER, k=rng.randint(2, 18)) + rng.choices(CUES[label], k=2)
+        rng.shuffle(characters)
+        rows["".join(characters)] = label
+    return pd.DataFrame({"text": list(rows), "label": list(rows.values())})
+
+
+def google_tensors(config=CONFIG, classes=0, seed=0):
+    """Random tensors under the names of Google's checkpoints, with a head if `classes`."""
+    rng = np.random.default_rng(seed)
+    hidden, inner = config["hidden_size"], config["intermediate_size"]
+    shapes = {
+        "bert/embeddings/word_embeddings": (config["vocab_size"], hidden),
+        "bert/embeddings/position_embeddings": (config["max_position_embeddings"], hidden),
+        "bert/embeddings/token_type_embeddings": (config["type_vocab_size"], hidden),
+    }
+    dense, norms = {"bert/pooler/dense": (hidden, hidden)}, ["bert/embeddings"]
+    for index in range(config["num_hidden_layers"]):
+        scope = f"bert/encoder/layer_{index}"
+        for part in ("self/query", "self/key", "self/value", "output/dense"):
+            dense[f"{scope}/attention/{part}"] = (hidden, hidden)
+        dense[f"{scope}/intermediate/dense"] = (hidden, inner)
+        dense[f"{scope}/output/dense"] = (inner, hidden)
+        norms += [f"{scope}/attention/output", f"{scope}/output"]
+    for scope, shape in dense.items():
+        shapes |= {f"{scope}/kernel": shape, f"{scope}/bias": shape[1:]}
+    for scope in norms:
+        shapes |= {f"{scope}/LayerNorm/gamma": (hidden,), f"{scope}/LayerNorm/beta": (hidden,)}
+    if classes:
+        shapes |= {"output_weights": (classes, hidden), "output_bias": (classes,)}
+    return {
+        name: rng.normal(name.endswith("gamma"), 0.1, shape).astype(np.float32)
+        for name, shape in shapes.items()
+    }
+
+
+def write_google_checkpoint(folder, tensors=None, config=CONFIG, prefix="bert_model.ckpt"):
+    import tensorflow as tf
+
+    tensors = google_tensors(config) if tensors is None else tensors
+    folder.mkdir(parents=True, exist_ok=True)
+    tf.raw_ops.SaveV2(
+        prefix=str(folder / prefix),
+        tensor_names=list(tensors),
+        shape_and_slices=[""] * len(tensors),
+        tensors=list(map(tf.constant, tensors.values())),
+    )
+    (folder / "bert_config.json").write_text(json.dumps(config))
+    (folder / "vocab.txt").write_text("\n".join(TOKENS) + "\n", "utf-8")
+    return folder
+
+
+def flags(**options):
+    return [f"--{name}={value}" for name, value in options.items()]
+
+
+def python(*arguments, **settings):
+    """Run a second Python process to its end."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **settings)
+
+
+class Listener(Progress):
+    """Keeps what a job says."""
+
+    def __init__(self):
+        self.notes, self.warnings = [], []
+
+    def note(self, message):
+        self.notes.append(message)
+
+    def warn(self, message):
+        self.warnings.append(message)
