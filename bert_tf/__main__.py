@@ -6,7 +6,20 @@ import sys
 
 from bert_tf.cli.terminal import show
 
-COMMANDS = ("prepare", "audit", "train", "evaluate", "predict", "export", "embed")
+COMMANDS = (
+    "prepare",
+    "audit",
+    "train",
+    "evaluate",
+    "compare",
+    "explain",
+    "predict",
+    "embed",
+    "export",
+    "serve",
+    "tune",
+    "baseline",
+)
 
 
 def main() -> None:

@@ -15,12 +15,16 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from bert_tf.cli.terminal import Terminal as Terminal
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, needing_extra
+from bert_tf.options.analysis import CompareOptions, EvaluateOptions, ExplainOptions
 from bert_tf.options.base import Source
 from bert_tf.options.data import AuditOptions, PrepareOptions
+from bert_tf.options.service import ServeOptions
+from bert_tf.options.toolbox import BaselineOptions, TuneOptions
 from bert_tf.options.training import TrainOptions
 from bert_tf.options.using import EmbedOptions, ExportOptions, ModelOptions, PredictOptions
 from bert_tf.progress import Progress
@@ -30,11 +34,16 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from bert_tf.analysis.comparison import Comparison
+    from bert_tf.analysis.evaluation import Evaluation
+    from bert_tf.analysis.explanation import Explanation
     from bert_tf.data.audit import Audit
     from bert_tf.data.preparation import Corpus
     from bert_tf.serving.bulk import Scored
     from bert_tf.serving.exporting import Export
     from bert_tf.serving.predictor import Predictor
+    from bert_tf.toolbox.baselines import Baselines
+    from bert_tf.toolbox.tuning import Tuning
     from bert_tf.training.run import Run
 
 Path = str | os.PathLike[str]
@@ -132,6 +141,63 @@ def embed(file: Source, *, progress: Progress = QUIET, **flags: Any) -> np.ndarr
     from bert_tf.serving.embedding import embed_table
 
     return embed_table(options, progress)
+
+
+def evaluate(
+    file: Source = None, *, model: Path, progress: Progress = QUIET, **flags: Any
+) -> Evaluation:
+    """Score a model on a labelled table, or on its own test split, and write the report."""
+    options = EvaluateOptions(file=file, model=os.fspath(model), **flags)
+    predictor = load(options.model, precision=options.precision, progress=progress)
+    from bert_tf.analysis.evaluation import evaluate_model
+
+    return evaluate_model(predictor, options, progress)
+
+
+def compare(models: Sequence[Path], *, progress: Progress = QUIET, **flags: Any) -> Comparison:
+    """Score several models on one test set, and say which differences are real."""
+    options = CompareOptions(models=models, **flags)  # type: ignore[arg-type]
+    start_tensorflow()
+    from bert_tf.analysis.comparison import compare_models
+
+    return compare_models(options, progress)
+
+
+def explain(text: str, *, model: Path, progress: Progress = QUIET, **flags: Any) -> Explanation:
+    """Which characters of a text drove a run's answer."""
+    options = ExplainOptions(text=text, model=os.fspath(model), **flags)
+    start_tensorflow()
+    from bert_tf.analysis.explanation import explain_text
+
+    return explain_text(options, progress)
+
+
+def tune(data_dir: Path, output_dir: Path, *, progress: Progress = QUIET, **flags: Any) -> Tuning:
+    """Search for the training options that score best on dev."""
+    options = TuneOptions(data_dir=os.fspath(data_dir), output_dir=os.fspath(output_dir), **flags)
+    start_tensorflow()
+    from bert_tf.toolbox.tuning import tune_options
+
+    return tune_options(options, progress)
+
+
+def baseline(data_dir: Path, *, progress: Progress = QUIET, **flags: Any) -> Baselines:
+    """Score cheaper models on the same splits."""
+    options = BaselineOptions(data_dir=os.fspath(data_dir), **flags)
+    start_tensorflow()
+    from bert_tf.toolbox.baselines import score_baselines
+
+    return score_baselines(options, progress)
+
+
+def serve(model: Path, *, progress: Progress = QUIET, **flags: Any) -> None:
+    """Answer HTTP requests until SIGTERM or Ctrl-C."""
+    options = ServeOptions(model=os.fspath(model), **flags)
+    start_tensorflow()
+    with needing_extra("serve"):
+        from bert_tf.service.server import run_server
+
+    run_server(options, progress)
 
 
 def _read_corpus(options: AuditOptions, progress: Progress) -> Corpus:

@@ -1,5 +1,7 @@
 """Tiny models and data that all tests share. Treat what these fixtures make as read-only."""
 
+import shutil
+
 import pytest
 
 from bert_tf import api
@@ -55,3 +57,17 @@ def chinese_vocabulary(public_data):
     from bert_tf.pretrained.sources import read_vocabulary
 
     return read_vocabulary(str(public_data / "google_bert/chinese_L-12_H-768_A-12/vocab.txt"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Per module: while Playwright runs, its event loop keeps asyncio.run from working."""
+    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
+        pytest.skip("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        offline = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        launched = playwright.chromium.launch(executable_path=chromium, args=offline)
+        yield launched
+        launched.close()

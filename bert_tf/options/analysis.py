@@ -32,3 +32,14 @@ class EvaluateOptions(TestSetOptions, ModelOptions):
     output_dir: str | None = flag(
         "folder for the results (default: the run's own)", None, path=True
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CompareOptions(TestSetOptions):
+    models: tuple[str, ...] = flag("two or more runs or exports", positional=True)
+    file: Source = flag("a labelled table (default: the first model's test split)", None, path=True)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExplainOptions(ModelOptions):
+    text: str = flag("the text to explain")

@@ -4,7 +4,21 @@ _CHINESE = frozenset("不没沒无無非未别別莫勿否甭唔冇毋")
 _STEMS = "ain aren couldn didn doesn don hadn hasn haven isn mustn shouldn wasn weren won wouldn"
 _ENGLISH = frozenset(
     [
-        *["no", "not", "never", "neither", "nor", "none", "nothing", "nobody", "nowhere", "cannot", "without", "hardly", "barely"],
+        *[
+            "no",
+            "not",
+            "never",
+            "neither",
+            "nor",
+            "none",
+            "nothing",
+            "nobody",
+            "nowhere",
+            "cannot",
+            "without",
+            "hardly",
+            "barely",
+        ],
         *["n", "t", "'", "'t", "n't", "cant"],  # Tokenizers cut "isn't" in several ways.
         *(stem + ending for stem in _STEMS.split() for ending in ("", "t", "'t")),
     ]
