@@ -1,0 +1,80 @@
+"""Whether confidence means what it says, and which answers can go unreviewed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bert_tf.analysis.intervals import wilson_interval
+
+BINS = 15
+_TABLE_COVERAGES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.25)
+_LEAST_COVERAGE = 0.1  # Below this, dev's accuracy rests on a handful of rows.
+
+DevPoint = Mapping[str, float]  # An entry of run.json's `dev_confidence`.
+
+
+def calibration(confidence: np.ndarray, right: np.ndarray) -> dict[str, Any]:
+    """Expected calibration error over bins of equal width, and the bins that hold any row."""
+    index = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    bins = [
+        {
+            "rows": int(inside.sum()),
+            "confidence": float(confidence[inside].mean(dtype=np.float64)),
+            "accuracy": float(right[inside].mean()),
+        }
+        for inside in (index == number for number in np.unique(index))
+    ]
+    gaps = sum(each["rows"] * abs(each["accuracy"] - each["confidence"]) for each in bins)
+    return {
+        "expected_calibration_error": gaps / len(right),
+        "mean_confidence": float(confidence.mean(dtype=np.float64)),
+        "bins": bins,
+    }
+
+
+def review_plan(
+    dev: Sequence[DevPoint], confidence: np.ndarray, right: np.ndarray, target: float | None
+) -> dict[str, Any] | None:
+    """Thresholds chosen on dev alone, and what each does on these rows. None without dev data.
+
+    The `recommended` one accepts the most rows while reaching `target` accuracy on dev.
+    """
+    if not dev:
+        return None
+    points = sorted(dev, key=lambda point: -point["coverage"])
+    if target is None:
+        target = (1 + points[0]["accuracy"]) / 2
+    enough = (p for p in points if p["accuracy"] >= target and p["coverage"] >= _LEAST_COVERAGE)
+    chosen = next(enough, None)
+    nearest = [min(points, key=lambda p: abs(p["coverage"] - c)) for c in _TABLE_COVERAGES]
+    shown = {_threshold(point): point for point in [*nearest, chosen] if point}
+    table = {t: _outcome(t, shown[t], confidence, right) for t in sorted(shown)}
+    return {
+        "target_accuracy": target,
+        "recommended": table[_threshold(chosen)] if chosen else None,
+        "thresholds": list(table.values()),
+    }
+
+
+def _threshold(point: DevPoint) -> float:
+    """Rounded here, so that the value shown is the value measured."""
+    return 0.0 if point["coverage"] == 1 else math.floor(point["threshold"] * 1e4) / 1e4
+
+
+def _outcome(
+    threshold: float, dev: DevPoint, confidence: np.ndarray, right: np.ndarray
+) -> dict[str, Any]:
+    accepted = right[confidence >= threshold]
+    accuracy = float(accepted.mean()) if len(accepted) else None
+    interval = None if accuracy is None else wilson_interval(accuracy, len(accepted)).tolist()
+    return {
+        "min_confidence": threshold,
+        "dev_coverage": dev["coverage"],
+        "dev_accuracy": dev["accuracy"],
+        "coverage": len(accepted) / len(right),
+        "accuracy": accuracy,
+        "interval": interval,
+        "rows_to_review": len(right) - len(accepted),
+    }

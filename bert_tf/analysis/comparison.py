@@ -1,0 +1,199 @@
+"""Scores several models on the same rows, and tells real differences from chance."""
+
+import dataclasses
+import gc
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from bert_tf import storage
+from bert_tf.analysis.answers import Answers, answerable, seen_in_training
+from bert_tf.analysis.intervals import LEVEL, bootstrap_interval, resampled_scores
+from bert_tf.analysis.metrics import overall_scores
+from bert_tf.data.task import Task
+from bert_tf.data.test_set import load_test_set
+from bert_tf.data.tokenizing import tokenize_rows
+from bert_tf.errors import UsageError
+from bert_tf.options.analysis import CompareOptions
+from bert_tf.progress import Progress
+from bert_tf.serving import export_folder
+from bert_tf.serving.loading import load_predictor, open_run
+from bert_tf.training.run import Run, is_run
+
+COMPARED = ("accuracy", "macro_f1")
+_WARM_UP_ROWS = 64
+_DRAWS = 10_000  # Several models need the far tails.
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """A model's score minus the first model's."""
+
+    value: float
+    low: float
+    high: float
+    is_real: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+    model: str
+    form: str
+    scores: dict[str, float]
+    texts_per_second: float
+    size_bytes: int
+    differences: dict[str, Difference]  # By metric. Empty for the first model.
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    test_set: str
+    rows: int
+    seen_rows: int  # Left out, because some model was trained on them.
+    level: float  # Of each interval.
+    models: list[Contender]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stored:
+    """What is known of a model without loading its weights."""
+
+    path: str
+    task: Task
+    record: dict[str, Any]
+    run: Run | None
+    weights: str  # The file or folder whose size counts.
+
+
+def compare_models(options: CompareOptions, progress: Progress) -> Comparison:
+    stored = [_open(path, progress) for path in options.models]
+    first = stored[0]
+    for other in stored[1:]:
+        _check_comparable(first, other)
+    test_set = load_test_set(first.task, first.record, options, progress)
+    rows = answerable(test_set.rows, progress)
+    seen = _seen_by_any(stored, rows, progress)
+    rows = rows[~seen].reset_index(drop=True)
+
+    labels = pd.Index(first.task.labels)
+    label_ids = labels.get_indexer(rows["label"])
+    forms, answers, speeds = zip(*(_answer(m, rows, labels, progress) for m in stored), strict=True)
+    # The allowed chance of a false "real" is shared among the comparisons (Bonferroni).
+    level = 1 - (1 - LEVEL) / (len(stored) - 1)
+    differences = paired_differences(label_ids, answers, len(labels), level)
+    models = [
+        Contender(
+            model.path,
+            forms[i],
+            overall_scores(label_ids, answers[i], len(labels)),
+            speeds[i],
+            _size(model.weights),
+            differences[i - 1] if i else {},
+        )
+        for i, model in enumerate(stored)
+    ]
+    return Comparison(test_set.name, len(rows), int(seen.sum()), level, models)
+
+
+def paired_differences(
+    label_ids: np.ndarray,
+    answers: Sequence[np.ndarray],
+    classes: int,
+    level: float = LEVEL,
+    draws: int = _DRAWS,
+) -> list[dict[str, Difference]]:
+    """Each later model against the first, both scored on the same resamples."""
+    before, found = overall_scores(label_ids, answers[0], classes), []
+    for other in answers[1:]:
+        after = overall_scores(label_ids, other, classes)
+        old, new = resampled_scores(label_ids, [answers[0], other], classes, draws)
+        # The bootstrap is too sure where few answers differ: by the sign test, five that all go
+        # one way are still within chance.
+        can_tell = 2 * 0.5 ** int((other != answers[0]).sum()) <= 1 - level
+        differences = {}
+        for name in COMPARED:
+            value = after[name] - before[name]
+            low, high = bootstrap_interval(value, new[name] - old[name], level).tolist()
+            differences[name] = Difference(value, low, high, can_tell and (low > 0 or high < 0))
+        found.append(differences)
+    return found
+
+
+def _open(path: str, progress: Progress) -> _Stored:
+    if not is_run(path) and (folder := export_folder.find_export(path)):
+        task, description = export_folder.read_description(folder)
+        return _Stored(path, task, description["run"], None, folder)
+    # open_run says what else the path is. Its warnings come later, when the model is loaded.
+    run = Run.open(path) if is_run(path) else open_run(path, progress)
+    return _Stored(path, run.task, run.record, run, run.weights_path())
+
+
+def _check_comparable(first: _Stored, other: _Stored) -> None:
+    if odd := sorted(set(first.task.labels) ^ set(other.task.labels)):
+        raise UsageError(
+            f"{first.path} and {other.path} have different labels: only one of them knows "
+            f"{', '.join(odd[:10])}. Score each with bert-tf evaluate, and its own --label_map."
+        )
+    if first.task.text.pair != other.task.text.pair:
+        raise UsageError(
+            f"Only one of {first.path} and {other.path} takes pairs of texts. "
+            "Score each with bert-tf evaluate."
+        )
+
+
+def _seen_by_any(stored: Sequence[_Stored], rows: pd.DataFrame, progress: Progress) -> np.ndarray:
+    """Each run is asked in its own terms: cleaning decides which texts are the same."""
+    seen, checked = np.zeros(len(rows), bool), set()
+    for model in sorted(stored, key=lambda model: model.run is None):
+        data, mine = model.record["data_sha256"].get("train"), None
+        if data and data in checked:
+            continue
+        if model.run:
+            hashes = tokenize_rows(rows, model.task.labels, model.task.text, progress).text_hashes
+            mine = seen_in_training(model.run, hashes)
+        if mine is None:
+            progress.warn(
+                f"{model.path} keeps no list of its training texts. If these rows were among "
+                "them, its scores are too high."
+            )
+            continue
+        checked.add(data)
+        seen |= mine
+        if mine.any():
+            progress.warn(
+                f"{model.path} was trained on {mine.sum():,} of the {len(rows):,} rows. "
+                "They are left out for every model."
+            )
+    if seen.all():
+        raise UsageError(
+            "Every row was a training row of some model, so no comparison would be fair. "
+            "Give --file with rows that none of them has seen."
+        )
+    return seen
+
+
+def _answer(
+    model: _Stored, rows: pd.DataFrame, labels: pd.Index, progress: Progress
+) -> tuple[str, np.ndarray, float]:
+    """The model's form, its answers as positions in `labels`, and its texts a second."""
+    gc.collect()  # Frees the last model: one is in memory at a time.
+    predictor = load_predictor(model.path, "auto", progress)
+    Answers.of(predictor, rows[:_WARM_UP_ROWS], Progress())
+    began = time.perf_counter()
+    answers = Answers.of(predictor, rows, progress)
+    seconds = time.perf_counter() - began
+    distinct = len(rows.drop_duplicates(list(model.task.text_names)))  # Repeats are scored once.
+    predicted = labels.get_indexer(predictor.labels)[answers.predicted]
+    return predictor.form, predicted, distinct / seconds
+
+
+def _size(path: str) -> int:
+    if names := storage.list_folder(path):
+        return sum(_size(storage.join(path, name)) for name in names)
+    with storage.explained("read", path):
+        found = tf.io.gfile.stat(path)
+    return 0 if found.is_directory else found.length

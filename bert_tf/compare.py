@@ -1,0 +1,19 @@
+"""`bert-tf compare`."""
+
+from typing import Any
+
+from bert_tf import api
+from bert_tf.cli.evaluation_text import comparison_text
+from bert_tf.cli.running import command
+from bert_tf.cli.terminal import Terminal, show
+from bert_tf.options.analysis import CompareOptions
+
+
+@command("compare", CompareOptions)
+def main(options: dict[str, Any]) -> None:
+    """Score several models on one test set, and say which differences are real."""
+    show(comparison_text(api.compare(**options, progress=Terminal())))
+
+
+if __name__ == "__main__":
+    main()
