@@ -1,0 +1,1 @@
+"""The HTTP service: /predict, /explain and a page for trying texts."""

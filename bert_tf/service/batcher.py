@@ -1,0 +1,94 @@
+"""Gathers the texts of concurrent requests into batches for the one predictor."""
+
+import asyncio
+import dataclasses
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+
+from bert_tf.service.metrics import Metrics
+from bert_tf.service.reading import Example, busy
+from bert_tf.serving.batching import token_estimate
+from bert_tf.serving.predictor import Predictor
+
+Rows = list[list[float]]  # [texts, classes]
+
+
+@dataclasses.dataclass(eq=False)
+class _Job:
+    examples: list[Example]
+    answer: asyncio.Future[Rows]
+    taken: int = 0
+    rows: Rows = dataclasses.field(default_factory=list)
+
+
+class Batcher:
+    """A batch is whatever came while the last one ran, so a lone request never waits for company.
+
+    Only the model leaves the event loop's thread, so nothing here needs a lock.
+    """
+
+    def __init__(self, predictor: Predictor, max_queued_texts: int, metrics: Metrics) -> None:
+        self._predictor, self._capacity, self._metrics = predictor, max_queued_texts, metrics
+        self._turns: OrderedDict[_Job, None] = OrderedDict()  # Jobs with texts not yet taken.
+        self._unanswered = 0
+        self._work_came = asyncio.Event()
+        metrics.queued_texts.set_function(lambda: self._unanswered)
+
+    @property
+    def is_full(self) -> bool:
+        return self._unanswered >= self._capacity
+
+    def submit(self, examples: list[Example]) -> asyncio.Future[Rows]:
+        """Cancelling the result takes its remaining texts out of the queue."""
+        if self._unanswered + len(examples) > self._capacity:
+            raise busy()
+        job = _Job(examples, asyncio.get_running_loop().create_future())
+        job.answer.add_done_callback(lambda _: self._forget(job))
+        self._turns[job] = None
+        self._unanswered += len(examples)
+        self._work_came.set()
+        return job.answer
+
+    async def run(self) -> None:
+        with ThreadPoolExecutor(1, "predict") as thread:
+            while await self._work_came.wait():
+                self._work_came.clear()
+                while self._turns:
+                    await self._score(thread, *self._next_batch())
+
+    def _forget(self, job: _Job) -> None:
+        self._turns.pop(job, None)
+        self._unanswered -= len(job.examples)
+
+    def _next_batch(self) -> tuple[list[_Job], list[Example]]:
+        """A text from each request in turn, so that a large request holds up no small one."""
+        owners, examples, tokens = [], [], 0
+        while self._turns and tokens < self._predictor.batch_tokens:
+            job, _ = self._turns.popitem(last=False)
+            owners.append(job)
+            examples.append(job.examples[job.taken])
+            tokens += token_estimate(examples[-1], self._predictor.task.text.max_seq_length)
+            job.taken += 1
+            if job.taken < len(job.examples):
+                self._turns[job] = None
+        return owners, examples
+
+    async def _score(
+        self, thread: ThreadPoolExecutor, owners: list[_Job], examples: list[Example]
+    ) -> None:
+        self._metrics.batch_texts.observe(len(examples))
+        try:
+            with self._metrics.batch_seconds.time():
+                probabilities = await asyncio.get_running_loop().run_in_executor(
+                    thread, self._predictor.probabilities, *zip(*examples, strict=True)
+                )
+        except Exception as error:  # These requests fail, and the service goes on.
+            for job in owners:
+                self._turns.pop(job, None)
+                if not job.answer.done():
+                    job.answer.set_exception(error)
+            return
+        for job, row in zip(owners, probabilities.tolist(), strict=True):
+            job.rows.append(row)
+            if len(job.rows) == len(job.examples) and not job.answer.done():
+                job.answer.set_result(job.rows)

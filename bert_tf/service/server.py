@@ -1,0 +1,75 @@
+"""Runs the service: takes the port, loads and warms the model, and answers until a signal."""
+
+import functools
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import uvicorn
+
+from bert_tf.errors import UsageError
+from bert_tf.options.service import ServeOptions, is_loopback
+from bert_tf.progress import Progress
+from bert_tf.service.app import build_app
+from bert_tf.service.connection import Connection
+from bert_tf.serving.loading import load_predictor
+from bert_tf.serving.predictor import Predictor
+from bert_tf.training.signals import deferred_signals
+
+_BACKLOG = 2048
+_SECONDS_TO_FINISH = 25  # Kubernetes kills a process 30 seconds after SIGTERM.
+
+
+def run_server(options: ServeOptions, progress: Progress) -> None:
+    # Callers who come early wait in the socket's backlog, so every answer is a warm model's.
+    with listen(options.host, options.port) as listener:
+        predictor = load_predictor(options.model, options.precision, progress)
+        _warm_up(predictor)
+        if options.api_key and not is_loopback(options.host):
+            progress.warn("The key and texts travel unencrypted. Put a TLS proxy in front.")
+        host = f"[{options.host}]" if ":" in options.host else options.host
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        ready = f"Serving {predictor.folder} ({predictor.form}) at {url}"
+        server = build_server(predictor, options, progress, lambda: progress.note(ready))
+        # Having shut down, uvicorn raises the signal again, which would end the caller's process.
+        with deferred_signals():
+            server.run([listener])
+    progress.note("Stopped.")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. "
+            "Choose another --port (0 takes any free one) or --host."
+        ) from error
+    # Connections inherit it. Without it, each reply's body waits for the ACK of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def build_server(
+    predictor: Predictor, options: ServeOptions, progress: Progress, on_ready: Callable[[], None]
+) -> uvicorn.Server:
+    connection: Any = functools.partial(Connection, options.client_timeout)
+    config = uvicorn.Config(
+        build_app(predictor, options, progress, on_ready),
+        http=connection,
+        ws="none",
+        lifespan="on",
+        backlog=_BACKLOG,
+        log_config=None,
+        log_level="error",
+        access_log=False,  # A URL can hold a user's text.
+        server_header=False,
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+    )
+    return uvicorn.Server(config)
+
+
+def _warm_up(predictor: Predictor) -> None:
+    texts = ["好", "味道不错" * 32]
+    predictor.probabilities(*[texts] * len(predictor.task.text_names))

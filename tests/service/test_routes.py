@@ -1,0 +1,151 @@
+"""What callers send and get."""
+
+import dataclasses
+import json
+
+import jsonschema
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests import support
+
+TEXTS = list(support.reviews(12, seed=5)["text"])
+
+
+def rows(predictions):
+    return [list(prediction["probabilities"].values()) for prediction in predictions]
+
+
+def test_one_text_gets_the_predictors_answer(serve, tiny_predictor):
+    reply = serve().post("/predict", json={"text": TEXTS[0]}).json()
+    expected = tiny_predictor.predict(TEXTS[0]).iloc[0]
+    assert list(reply) == ["sentiment", "confidence", "probabilities"]
+    assert reply["sentiment"] == expected["predicted_label"]
+    assert reply["confidence"] == pytest.approx(expected["confidence"])
+    assert tuple(reply["probabilities"]) == tiny_predictor.labels
+
+
+def test_a_batch_larger_than_the_token_budget_keeps_its_order(serve, tiny_predictor):
+    client = serve(dataclasses.replace(tiny_predictor, batch_tokens=40))
+    reply = client.post("/predict", json={"texts": TEXTS * 2}).json()
+    expected = tiny_predictor.probabilities(TEXTS * 2)
+    np.testing.assert_allclose(rows(reply["predictions"]), expected, atol=1e-5)
+
+
+def test_min_confidence_marks_the_doubtful_answers(serve, tiny_predictor):
+    confidence = tiny_predictor.probabilities(TEXTS).max(axis=1)
+    threshold = float(np.median(confidence))
+    reply = serve(min_confidence=threshold).post("/predict", json={"texts": TEXTS}).json()
+    assert [one["needs_review"] for one in reply["predictions"]] == list(confidence < threshold)
+
+
+def test_an_absent_or_empty_text_is_no_text_provided(serve):
+    client = serve()
+    bodies = [{}, {"text": ""}, {"text": " \u3000\n"}, {"text": None}, {"txet": "好"}]
+    bodies += [{"texts": []}, {"texts": ["好", ""]}, {"texts": [None]}]
+    for content in ["", *map(json.dumps, bodies)]:
+        reply = client.post("/predict", content=content)
+        assert (reply.status_code, reply.json()) == (400, {"error": "No text provided"}), content
+
+
+def test_refusals_say_what_is_wrong_and_quote_nothing(serve):
+    client = serve(max_batch_size=2, max_body_bytes=200_000)
+    for content, status, words in [
+        ('{"text": "secret', 400, "JSON object"),
+        ('["secret"]', 400, "JSON object"),
+        ('{"text": "secret好"}'.encode("gbk"), 400, "UTF-8"),
+        ('{"text": ["secret"]}', 400, '"text" must be a string'),
+        ('{"texts": "secret"}', 400, '"texts" must be a list of strings'),
+        ('{"texts": ["secret", 1]}', 400, '"texts" must be a list of strings'),
+        ('{"text": "secret", "texts": ["secret"]}', 400, "not both"),
+        ('{"text": "secret", "text_b": "secret"}', 400, "single texts"),
+        (json.dumps({"texts": ["secret"] * 3}), 413, "2 texts"),
+        (json.dumps({"text": "secret" * 20_000}), 413, "100000 characters"),
+        (json.dumps({"text": "secret" * 40_000}), 413, "200000 bytes"),
+        (iter([b"secret" * 1000] * 40), 413, "200000 bytes"),
+    ]:
+        reply = client.post("/predict", content=content)
+        assert (reply.status_code, list(reply.json())) == (status, ["error"])
+        assert words in reply.json()["error"] and "secret" not in reply.text
+    assert client.get("/secret").json() == {"error": "Not Found"}
+    assert client.get("/predict").json() == {"error": "Method Not Allowed"}
+
+
+def test_a_pair_model_takes_second_texts(serve, pair_predictor):
+    client = serve(pair_predictor)
+    pair = {"text": TEXTS[0], "text_b": TEXTS[6]}
+    batch = client.post("/predict", json={"texts": TEXTS[:6], "texts_b": TEXTS[6:]}).json()
+    answers = [*batch["predictions"], client.post("/predict", json=pair).json()]
+    expected = pair_predictor.probabilities(TEXTS[:6], TEXTS[6:])
+    np.testing.assert_allclose(rows(answers), [*expected, expected[0]], atol=1e-5)
+    for body in ({"text": "好"}, {"texts": ["好"], "texts_b": []}):
+        assert "takes pairs" in client.post("/predict", json=body).json()["error"]
+
+
+def test_a_model_failure_is_logged_without_the_text_and_the_service_goes_on(serve, tiny_predictor):
+    def score(texts):
+        if b"secret" in texts:
+            raise ValueError(texts)
+        return tiny_predictor.score(texts)
+
+    client = serve(dataclasses.replace(tiny_predictor, score=score))
+    failed = client.post("/predict", json={"text": "secret"})
+    assert (failed.status_code, list(failed.json())) == (500, ["error"])
+    [logged] = client.log.warnings
+    assert "ValueError" in logged and "secret" not in logged + failed.text
+    assert client.post("/predict", json={"text": "好"}).status_code == 200
+
+
+def test_replies_follow_the_openapi_description(serve):
+    client = serve(min_confidence=0.5)
+    description = client.get("/openapi.json").json()
+    for path, body in [
+        ("/predict", {"text": "好"}),
+        ("/predict", {"texts": ["好"]}),
+        ("/predict", {}),
+        ("/explain", {"text": "好"}),
+    ]:
+        operation, reply = description["paths"][path]["post"], client.post(path, json=body)
+        described = operation["responses"]["200" if body else "default"]
+        for value, part in ((body, operation["requestBody"]), (reply.json(), described)):
+            schema = part["content"]["application/json"]["schema"]
+            jsonschema.validate(value, schema | {"components": description["components"]})
+    assert client.get("/docs").status_code == 404
+
+
+def test_metrics_count_requests_without_a_series_for_each_path(serve):
+    client = serve()
+    label = client.post("/predict", json={"text": TEXTS[0]}).json()["sentiment"]
+    for path in ("/one", "/two", "/health", "/ready"):
+        client.get(path)
+    counts = {
+        tuple(sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(client.get("/metrics").text)
+        for sample in family.samples
+        if sample.name in ("bert_tf_requests_total", "bert_tf_predictions_total")
+    }
+    once = [(label,), ("/predict", "200"), ("/health", "200"), ("/ready", "200")]
+    assert counts == dict.fromkeys(once, 1) | {("other", "404"): 2}
+
+
+def test_an_explanation_gives_back_the_typed_text_and_stresses_the_cue(serve):
+    client, text = serve(), "今天 WiFi 的菜好棒！"
+    reply = client.post("/explain", json={"text": text}).json()
+    predicted = client.post("/predict", json={"text": text}).json()
+    [spans] = reply["segments"]
+    assert "".join(span["text"] for span in spans) == text
+    assert reply["sentiment"] == predicted["sentiment"] == "positive"
+    assert reply["confidence"] == pytest.approx(predicted["confidence"], abs=1e-4)
+    assert max(spans, key=lambda span: span["score"])["text"] in "好棒"
+    assert client.post("/explain", json={"text": "\u200b"}).status_code < 500
+
+
+def test_an_export_predicts_but_says_that_explaining_needs_the_run(serve, tiny_export):
+    from bert_tf import api
+
+    client = serve(api.load(tiny_export))
+    assert client.post("/predict", json={"text": "菜好棒"}).json()["sentiment"] == "positive"
+    refused = client.post("/explain", json={"text": "菜好棒"})
+    assert refused.status_code == 400 and "run folder" in refused.json()["error"]
+    assert client.get("/model").json()["can_explain"] is False
