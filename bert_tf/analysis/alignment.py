@@ -114,7 +114,7 @@ def _tensor(texts: Sequence[str]) -> tf.Tensor:
 
 
 def _match(ids: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """`candidates` has rows of a token and its piece. A token that none equals takes the nearest."""
+    """`candidates` has rows of a token and its piece. An unmatched token takes the nearest."""
     places = np.full(len(ids), NOWHERE)
     if len(candidates):
         matcher = difflib.SequenceMatcher(None, ids.tolist(), candidates[:, 0].tolist(), False)

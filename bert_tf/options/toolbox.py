@@ -1,16 +1,106 @@
 """Options of tuning and of the baselines."""
 
+import copy
 import dataclasses
+import numbers
+from collections.abc import Mapping
+from typing import Any, Literal
 
-from bert_tf.options.base import Options, flag
+from bert_tf.errors import UsageError
+from bert_tf.options.base import POSITIVE, SEED, Options, Rule, flag
+from bert_tf.options.data import CHECKPOINT_HELP
+from bert_tf.options.training import TrainOptions
+
+SEARCHED = ("learning_rate", "train_batch_size", "num_train_epochs")
+BASELINES = ("majority", "tfidf", "lstm", "frozen_bert")
+
+_BASELINE: Rule = (lambda name: name in BASELINES, f"one of {', '.join(BASELINES)}")
+_NOT_EMPTY: Rule = (bool, "a path")
+# These describe data without dataset.json, or belong to run_classifier.py's other modes.
+_ONLY_FOR_TRAIN = (
+    *("task_name", "do_lower_case", "max_seq_length", "labels", "master", "num_tpu_cores"),
+    *("do_train", "do_eval", "do_predict", "predict_batch_size"),
+)
+_SHARED = [
+    field
+    for field in dataclasses.fields(TrainOptions)
+    if field.name not in ("data_dir", "output_dir", *SEARCHED, *_ONLY_FOR_TRAIN)
+]
+_TrialOptions: Any = dataclasses.make_dataclass(
+    "_TrialOptions",
+    [(field.name, field.type, copy.copy(field)) for field in _SHARED],
+    bases=(Options,),
+    frozen=True,
+    kw_only=True,
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TuneOptions(Options):
+class TuneOptions(_TrialOptions):
+    """The values to search, beside the options of `train` that all trials share."""
+
     data_dir: str = flag("records from `bert-tf prepare`", path=True)
-    output_dir: str = flag("folder of the search", path=True)
+    output_dir: str = flag("the search's folder; the same command resumes it", path=True)
+    search: Literal["grid", "pruned"] = flag(
+        "try every combination, or follow the scores and stop weak trials early", "grid"
+    )
+    trials: int | None = flag("of a pruned search (default: 12)", None, POSITIVE)
+    learning_rate: tuple[float, ...] = flag(
+        "values to try; a pruned search tries any between them", (1e-5, 2e-5, 5e-5), POSITIVE
+    )
+    train_batch_size: tuple[int, ...] = flag("values to try", (16, 32), POSITIVE)
+    num_train_epochs: tuple[float, ...] = flag("values to try", (3.0, 5.0), POSITIVE)
+
+    def __post_init__(self) -> None:
+        for name in SEARCHED:
+            if isinstance(value := getattr(self, name), numbers.Real):
+                object.__setattr__(self, name, (value,))
+        super().__post_init__()
+        if empty := [name for name in SEARCHED if not getattr(self, name)]:
+            raise UsageError(f"--{empty[0]} is empty. Give at least one value.")
+        if self.trials and self.search == "grid":
+            raise UsageError("--trials needs --search pruned: a grid tries every combination.")
+
+    @property
+    def space(self) -> dict[str, list[float]]:
+        return {name: sorted(set(getattr(self, name))) for name in SEARCHED}
+
+    def for_trial(self, output_dir: str, values: Mapping[str, Any]) -> TrainOptions:
+        shared = {field.name: getattr(self, field.name) for field in _SHARED}
+        return TrainOptions(data_dir=self.data_dir, output_dir=output_dir, **shared, **values)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BaselineOptions(Options):
     data_dir: str = flag("records from `bert-tf prepare`", path=True)
+    models: tuple[str, ...] = flag("the baselines to fit", BASELINES, _BASELINE)
+    runs: tuple[str, ...] | None = flag("runs or exports to score beside them", None, _NOT_EMPTY)
+    vote: tuple[str, ...] | None = flag(
+        "members of the soft vote, from --models and --runs (default: all but majority)", None
+    )
+    split: Literal["dev", "test"] | None = flag("to report (default: test, else dev)", None)
+    stopwords: str | None = flag(
+        "for lstm: a UTF-8 file with a word a line (default: a short list)", None, path=True
+    )
+    init_checkpoint: str | None = flag(
+        f"for frozen_bert: {CHECKPOINT_HELP} (default: the records')", None, path=True
+    )
+    seed: int = flag("seed of the LSTM and of samples", 42, SEED)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.names or len(set(self.names)) < len(self.names):
+            raise UsageError("--models and --runs must name at least one model, and each once.")
+        for name in self.vote or ():
+            if name not in self.names:
+                raise UsageError(f"--vote names {name}. Choose from {', '.join(self.names)}.")
+        if self.vote is not None and len(set(self.vote)) < 2:
+            raise UsageError("--vote needs two members or more.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.models, *(self.runs or ()))
+
+    @property
+    def voters(self) -> list[str]:
+        return list(dict.fromkeys(self.vote or (n for n in self.names if n != "majority")))

@@ -109,7 +109,7 @@ def test_attention_maps_are_the_encoders(explainer, run):
 
 
 def test_explaining_refuses_what_the_model_cannot_take(explainer):
-    with pytest.raises(UsageError, match="--layer is 3. For this model, give 1 to 2"):
+    with pytest.raises(UsageError, match=r"--layer is 3\. For this model, give 1 to 2"):
         explainer.attention("好", layer=3)
     with pytest.raises(UsageError, match="no second text"):
         explainer.explain("好", "差")

@@ -1,0 +1,29 @@
+"""`bert-tf baseline`."""
+
+from typing import Any
+
+from bert_tf import api
+from bert_tf.cli.running import command
+from bert_tf.cli.terminal import Terminal, show, table
+from bert_tf.options.toolbox import BaselineOptions
+
+
+@command("baseline", BaselineOptions)
+def main(options: dict[str, Any]) -> None:
+    """Score cheaper models on the same splits, to see whether BERT pays."""
+    found = api.baseline(**options, progress=Terminal())
+    marks = dict.fromkeys(found.on_other_records, " *")
+    rows = [
+        [name + marks.get(name, ""), f"{accuracy:.4f}", f"{f1:.4f}", f"{speed:,.0f}"]
+        for name, accuracy, f1, speed in found.table.itertuples(index=False)
+    ]
+    show(f"On the {found.rows:,} rows of the {found.split} split:\n")
+    show(table(["model", "accuracy", "macro-F1", "texts a second"], rows))
+    if found.voters:
+        show(f"\nvote is the mean of the probabilities of {', '.join(found.voters)}.")
+    if marks:
+        show("* Trained on other records, which may have held these rows.")
+
+
+if __name__ == "__main__":
+    main()

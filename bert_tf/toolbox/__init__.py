@@ -1,0 +1,1 @@
+"""Tools around fine-tuning: baselines, suspect labels and the search for options."""
