@@ -12,6 +12,8 @@ from bert_tf.analysis.answers import Answers, answerable, run_of, seen_in_traini
 from bert_tf.analysis.calibration import calibration, review_plan
 from bert_tf.analysis.intervals import scores_with_intervals
 from bert_tf.analysis.metrics import confusion_matrix, cross_entropy, write_eval_results
+from bert_tf.analysis.report.mistakes import quote_mistakes
+from bert_tf.analysis.report.page import language_of, render_report
 from bert_tf.analysis.slices import SOURCE, Slice, by_length, by_value, slice_columns
 from bert_tf.data.test_set import load_test_set
 from bert_tf.data.tokenizing import tokenize_rows
@@ -81,6 +83,18 @@ def evaluate_model(
     storage.write_json(storage.join(folder, METRICS_FILE), metrics)
     write_eval_results(folder, metrics["accuracy"], metrics["loss"], record)
     storage.write_bytes(storage.join(folder, ERRORS_FILE), csv_bytes(evaluation.mistakes, True))
+    storage.remove(evaluation.report)  # If explaining is interrupted, no older report may remain.
+    quotes = quote_mistakes(
+        evaluation.mistakes,
+        task.text_names,
+        run,
+        options.precision,
+        options.explain_mistakes,
+        progress,
+    )
+    language = language_of(rows["text"]) if options.language == "auto" else options.language
+    page = render_report(metrics, by_column, quotes, record, language)
+    storage.write_bytes(evaluation.report, page)
     return evaluation
 
 

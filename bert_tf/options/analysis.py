@@ -1,6 +1,7 @@
 """Options of the commands that judge a trained model."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -55,6 +56,8 @@ class CompareOptions(TestSetOptions):
     file: Source = flag("a labelled table (default: the first model's test split)", None, path=True)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.models, str):  # A Run or an Export stands for its path.
+            object.__setattr__(self, "models", tuple(map(os.path.expanduser, self.models)))
         super().__post_init__()
         if len(self.models) < 2:
             raise UsageError("Give two or more models. To score one, use bert-tf evaluate.")

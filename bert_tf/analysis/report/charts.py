@@ -1,0 +1,101 @@
+"""The geometry of the report's charts. The browser draws them, and so has fonts for any label."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 40, 348, 10, 196  # The plot, in a picture of 360 by 240.
+_MOST_MATRIX_LABELS = 16
+_MOST_DOTS = 40
+
+Point = tuple[float, float]
+Series = Mapping[str, Sequence[Point]]  # By the key of its name in the word lists.
+
+
+@dataclasses.dataclass(frozen=True)
+class Line:
+    name: str
+    points: list[Point]
+    radii: Sequence[float]  # Of a dot on each point; empty for none.
+
+
+@dataclasses.dataclass(frozen=True)
+class Chart:
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    lines: list[Line]
+    marker: float | None  # Where a vertical rule stands.
+    box: tuple[int, int, int, int] = (_LEFT, _RIGHT, _TOP, _BOTTOM)
+
+
+def reliability_chart(bins: Sequence[Mapping[str, float]]) -> Chart:
+    most = max(each["rows"] for each in bins)
+    series = {
+        "model_line": [(each["confidence"], each["accuracy"]) for each in bins],
+        "ideal_line": [(0.0, 0.0), (1.0, 1.0)],
+    }
+    radii = [round(1.5 + 6.5 * math.sqrt(each["rows"] / most), 1) for each in bins]
+    return _chart(series, ".0%", ".0%", radii={"model_line": radii, "ideal_line": []})
+
+
+def training_charts(record: Mapping[str, Any]) -> dict[str, Chart]:
+    """Losses and dev scores by epoch, as far as the run has them."""
+    charts = {}
+    for title, names, y_format in (
+        ("loss_chart", ("train_loss", "dev_loss"), "g"),
+        ("score_chart", ("dev_macro_f1", "dev_accuracy"), ".3g"),
+    ):
+        series = {
+            name: [(entry["epoch"], entry[name]) for entry in record["history"] if name in entry]
+            for name in names
+        }
+        if series := {name: points for name, points in series.items() if points}:
+            charts[title] = _chart(series, "g", y_format, marker=record["best"].get("epoch"))
+    return charts
+
+
+def matrix_labels(confusion: np.ndarray) -> list[int]:
+    """The labels that the matrix shows: all, or of too many, those most often confused."""
+    if len(confusion) <= _MOST_MATRIX_LABELS:
+        return list(range(len(confusion)))
+    mistakes = confusion.sum(axis=0) + confusion.sum(axis=1) - 2 * confusion.diagonal()
+    return sorted(np.argsort(-mistakes, kind="stable")[:_MOST_MATRIX_LABELS].tolist())
+
+
+def _chart(
+    series: Series,
+    x_format: str,
+    y_format: str,
+    marker: float | None = None,
+    radii: Mapping[str, Sequence[float]] | None = None,
+) -> Chart:
+    xs, ys = np.concatenate(list(series.values())).T
+    x_ticks, y_ticks = _ticks(0, xs.max()), _ticks(ys.min(), ys.max())
+
+    def x(value: float) -> float:
+        return round(float(np.interp(value, x_ticks[[0, -1]], [_LEFT, _RIGHT])), 1)
+
+    def y(value: float) -> float:
+        return round(float(np.interp(value, y_ticks[[0, -1]], [_BOTTOM, _TOP])), 1)
+
+    radii = radii or {n: [3.0] * len(p) if len(p) <= _MOST_DOTS else [] for n, p in series.items()}
+    return Chart(
+        [(x(tick), format(tick, x_format)) for tick in x_ticks],
+        [(y(tick), format(tick, y_format)) for tick in y_ticks],
+        [Line(n, [(x(a), y(b)) for a, b in points], radii[n]) for n, points in series.items()],
+        None if marker is None else x(marker),
+    )
+
+
+def _ticks(low: float, high: float) -> np.ndarray:
+    """About five round values that span the range. No quantity here is negative."""
+    if high - low < 0.04:
+        low = max(high - 0.04, 0)
+        high = low + 0.04
+    least = (high - low) / 5
+    unit = 10 ** math.floor(math.log10(least))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least * 0.999)
+    return step * np.arange(math.floor(low / step + 1e-6), math.ceil(high / step - 1e-6) + 1)

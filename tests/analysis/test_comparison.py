@@ -1,0 +1,100 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+
+from bert_tf import api, compare
+from bert_tf.analysis.comparison import paired_differences
+from bert_tf.errors import UsageError
+from tests import support
+
+
+@pytest.fixture(scope="module")
+def other_run(tmp_path_factory, tiny_checkpoint):
+    """Trained on all of `reviews(200, seed=1)`, with the labels in another order."""
+    folder = tmp_path_factory.mktemp("other")
+    records = api.prepare(
+        support.reviews(200, seed=1),
+        folder / "records",
+        labels="positive,negative,neutral",
+        dev_fraction=0,
+        test_fraction=0,
+        init_checkpoint=tiny_checkpoint,
+        max_seq_length=32,
+    )
+    return api.train(records, folder / "run", **support.QUICK, num_train_epochs=6)
+
+
+def simulated_answers(random, label_ids, accuracy):
+    return np.where(random.random(len(label_ids)) < accuracy, label_ids, (label_ids + 1) % 3)
+
+
+@pytest.mark.parametrize("gain", [0, 0.1])
+def test_paired_intervals_cover_the_true_difference(gain):
+    random, found = np.random.default_rng(0), []
+    for _ in range(200):
+        label_ids = random.integers(3, size=500)
+        answers = [simulated_answers(random, label_ids, 0.8 + more) for more in (0, gain)]
+        found += paired_differences(label_ids, answers, 3, draws=1000)[0].values()
+
+    assert 0.91 < np.mean([each.low <= gain <= each.high for each in found]) < 0.99
+    called_real = np.mean([each.is_real for each in found])
+    assert called_real > 0.9 if gain else called_real < 0.09
+
+
+@pytest.mark.parametrize(("repaired", "is_real"), [(0, False), (5, False), (15, True)])
+def test_pairing_finds_a_small_steady_gain_but_not_a_handful_of_rows(repaired, is_real):
+    label_ids = np.arange(1000) % 3
+    old = simulated_answers(np.random.default_rng(0), label_ids, 0.7)
+    new, wrong = old.copy(), np.flatnonzero(old != label_ids)[:repaired]
+    new[wrong] = label_ids[wrong]
+
+    difference = paired_differences(label_ids, [old, new], 3)[0]["accuracy"]
+
+    assert (difference.value, difference.is_real) == (pytest.approx(repaired / 1000), is_real)
+
+
+def test_labels_are_matched_by_name_on_rows_that_no_model_has_seen(tiny_run, other_run):
+    fresh, heard = support.reviews(60, seed=7), support.Listener()
+    file = pd.concat([fresh, support.reviews(40, seed=1)])
+
+    comparison = api.compare([tiny_run, other_run], file=file, progress=heard)
+
+    assert (comparison.rows, comparison.seen_rows) == (60, 40)
+    assert f"{other_run.folder} was trained on 40 of the 100 rows" in heard.warnings[0]
+    answers = api.predict(fresh, model=other_run)["predicted_label"]
+    expected = f1_score(fresh["label"], answers, average="macro")
+    assert comparison.models[1].scores["macro_f1"] == pytest.approx(expected)
+    assert expected > 0.6
+    assert comparison.models[0].size_bytes == (tiny_run / "model.safetensors").stat().st_size
+
+
+def test_a_test_set_that_a_model_trained_on_is_refused(tiny_run, other_run):
+    with pytest.raises(UsageError, match="Every row was a training row"):
+        api.compare([tiny_run, other_run], file=support.reviews(40, seed=1))
+
+
+def test_an_export_without_its_run_is_not_silently_trusted(tiny_export, other_run):
+    heard = support.Listener()
+    api.compare([tiny_export, other_run], progress=heard)
+    assert f"{tiny_export} keeps no list of its training texts" in heard.warnings[0]
+
+
+def test_the_command_finds_a_run_and_its_export_alike(tiny_run, tiny_export, capsys):
+    compare.main([str(tiny_run), str(tiny_export)])
+
+    shown = capsys.readouterr()
+    assert shown.out.count("+0.000 to +0.000  could be chance") == 2
+    assert "saved_model" in shown.out
+    assert "Warning" not in shown.err
+
+
+def test_models_that_cannot_be_compared_are_refused(tiny_run, tmp_path):
+    for path in filter(lambda path: path.is_file(), tiny_run.iterdir()):
+        (tmp_path / path.name).write_bytes(path.read_bytes().replace(b'"neutral"', b'"mixed"'))
+    with pytest.raises(UsageError, match="only one of them knows mixed, neutral"):
+        api.compare([tiny_run, tmp_path])
+    with pytest.raises(UsageError, match="two or more"):
+        api.compare([tiny_run])
+    with pytest.raises(UsageError, match="does not exist"):
+        api.compare([tiny_run, tmp_path / "absent"])
