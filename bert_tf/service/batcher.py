@@ -77,10 +77,11 @@ class Batcher:
         self, thread: ThreadPoolExecutor, owners: list[_Job], examples: list[Example]
     ) -> None:
         self._metrics.batch_texts.observe(len(examples))
+        texts, *texts_b = zip(*examples, strict=True)
         try:
             with self._metrics.batch_seconds.time():
                 probabilities = await asyncio.get_running_loop().run_in_executor(
-                    thread, self._predictor.probabilities, *zip(*examples, strict=True)
+                    thread, self._predictor.probabilities, texts, texts_b[0] if texts_b else None
                 )
         except Exception as error:  # These requests fail, and the service goes on.
             for job in owners:

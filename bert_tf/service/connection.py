@@ -14,7 +14,7 @@ class Connection(H11Protocol):
         super().__init__(**arguments)
         self._timeout = timeout
 
-    def connection_made(self, transport: Any) -> None:  # type: ignore[override]
+    def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._watch(None)
 

@@ -42,7 +42,7 @@ class ExplanationQueue:
         return Explainer(Run.open(self._folder), self._precision)
 
     def _explain(self, example: Example) -> dict[str, Any]:
-        found = self._explainer.explain(*example)
+        found = self._explainer.explain(example[0], example[1] if len(example) > 1 else None)
         segments = [
             [{"text": span.text, "score": float(span.score)} for span in spans]
             for spans in found.segments

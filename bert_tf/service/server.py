@@ -72,4 +72,4 @@ def build_server(
 
 def _warm_up(predictor: Predictor) -> None:
     texts = ["好", "味道不错" * 32]
-    predictor.probabilities(*[texts] * len(predictor.task.text_names))
+    predictor.probabilities(texts, texts if predictor.task.text.pair else None)
