@@ -9,7 +9,7 @@ import numpy as np
 from bert_tf.analysis.intervals import wilson_interval
 
 BINS = 15
-_TABLE_COVERAGES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.25)
+_TABLE_COVERAGES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.25)
 _LEAST_COVERAGE = 0.1  # Below this, dev's accuracy rests on a handful of rows.
 
 DevPoint = Mapping[str, float]  # An entry of run.json's `dev_confidence`.
@@ -48,7 +48,9 @@ def review_plan(
         target = (1 + points[0]["accuracy"]) / 2
     enough = (p for p in points if p["accuracy"] >= target and p["coverage"] >= _LEAST_COVERAGE)
     chosen = next(enough, None)
-    nearest = [min(points, key=lambda p: abs(p["coverage"] - c)) for c in _TABLE_COVERAGES]
+    # The chosen threshold takes the place of a row that would nearly repeat it.
+    wanted = [c for c in _TABLE_COVERAGES if not chosen or abs(c - chosen["coverage"]) > 0.03]
+    nearest = [min(points, key=lambda p: abs(p["coverage"] - c)) for c in (1, *wanted)]
     shown = {_threshold(point): point for point in [*nearest, chosen] if point}
     table = {t: _outcome(t, shown[t], confidence, right) for t in sorted(shown)}
     return {

@@ -85,12 +85,7 @@ def evaluate_model(
     storage.write_bytes(storage.join(folder, ERRORS_FILE), csv_bytes(evaluation.mistakes, True))
     storage.remove(evaluation.report)  # If explaining is interrupted, no older report may remain.
     quotes = quote_mistakes(
-        evaluation.mistakes,
-        task.text_names,
-        run,
-        options.precision,
-        options.explain_mistakes,
-        progress,
+        evaluation.mistakes, task.text_names, run, options.explain_mistakes, progress
     )
     language = language_of(rows["text"]) if options.language == "auto" else options.language
     page = render_report(metrics, by_column, quotes, record, language)

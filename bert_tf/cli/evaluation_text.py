@@ -109,6 +109,8 @@ def _findings(metrics: Mapping[str, Any]) -> Iterator[str]:
             f"--min_confidence {plan['min_confidence']:g}, chosen on dev, accepts "
             f"{plan['coverage']:.0%} of these rows at {plan['accuracy']:.1%} accuracy."
         )
+        if plan["interval"][1] < review["target_accuracy"]:
+            yield f"Warning: that is clearly below its {plan['dev_accuracy']:.1%} on dev."
     if (overlap := metrics["training_overlap"]) is None:
         yield "Overlap with training is unknown: this model keeps no list of its training texts."
     elif rest := overlap["without"]:

@@ -61,8 +61,3 @@ class CompareOptions(TestSetOptions):
         super().__post_init__()
         if len(self.models) < 2:
             raise UsageError("Give two or more models. To score one, use bert-tf evaluate.")
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ExplainOptions(ModelOptions):
-    text: str = flag("the text to explain")

@@ -113,6 +113,22 @@ def test_hundreds_of_labels_and_no_training_history_make_a_readable_page(
     assert not overflows(page)
 
 
+def test_a_threshold_that_fails_on_the_test_rows_is_not_recommended(tiny_predictor, tmp_path):
+    rows = support.reviews(60, seed=7)
+    rows["label"] = np.roll(rows["label"], 1)
+    flags = {
+        "output_dir": tmp_path,
+        "language": "en",
+        "target_accuracy": 0.8,
+        "explain_mistakes": 0,
+    }
+    options = EvaluateOptions(file=rows, model=tiny_predictor.folder, **flags)
+
+    evaluate_model(tiny_predictor, options, support.Listener())
+
+    assert "Do not rely on it" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_the_language_follows_the_texts():
     assert language_of(pd.Series(["WiFi很差", "ok", "很好"])) == "zh"
     assert language_of(pd.Series(["good", "bad", "fine", "the 饺子 were cold"])) == "en"

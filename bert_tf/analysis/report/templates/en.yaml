@@ -9,11 +9,12 @@ summary: In short
 says_accuracy: "The model answers {accuracy:.1%} of these rows correctly. On other texts like them, expect {low:.1%} to {high:.1%}."
 says_baseline: "Always answering the commonest label would get {accuracy:.1%}."
 says_no_better: "These rows do not show that the model beats always answering the commonest label, which gets {accuracy:.1%}."
-says_weakest: "It is weakest on “{label}”, with an F1 of {f1:.1%}."
-says_confusion: "Its commonest mistake is to take “{label}” for “{answer}” ({count:,} of {total:,})."
+says_weakest: "It is weakest on \"{label}\", with an F1 of {f1:.1%}."
+says_confusion: "Its commonest mistake is to take \"{label}\" for \"{answer}\" ({count:,} of {total:,})."
 says_no_mistakes: It makes no mistake on these rows.
 says_calibration: "Its stated confidence is off by {points:.1f} percentage points on average: it claims {confidence:.1%} and achieves {accuracy:.1%}."
 says_plan: "Accept {coverage:.0%} of answers automatically, at {accuracy:.1%} accuracy, and send the rest to a person: those with a confidence below {threshold:g}."
+says_plan_fails: "A confidence threshold of {threshold:g} reached {target:.1%} accuracy on dev, but here it accepts {coverage:.0%} of answers at only {accuracy:.1%}. Do not rely on it for such texts."
 says_no_review: "On dev it reaches {target:.1%} accuracy without any review."
 says_no_plan: "No confidence threshold reaches {target:.1%} accuracy on dev."
 says_none_accepted: "No answer here reaches the confidence of {threshold:g} that was chosen on dev."
@@ -35,10 +36,10 @@ macro: Macro average
 unseen: Macro, without training rows
 
 scores: Scores by label
-scores_help: "Precision: how often the model is right when it gives this label. Recall: how many of the label’s rows it finds. F1 balances the two. Small figures are 95% intervals."
+scores_help: "Precision: how often the model is right when it gives this label. Recall: how many of the label's rows it finds. F1 balances the two. Small figures are 95% intervals."
 
 confusion: What is taken for what
-confusion_help: A row is a true label, and a column is the model’s answer. The diagonal is right.
+confusion_help: A row is a true label, and a column is the model's answer. The diagonal is right.
 confusion_cut: "These are the {shown} labels, of {total:,}, that are in the most mistakes. metrics.json has all."
 other_labels: Others
 answer: Answer
@@ -50,7 +51,7 @@ model_line: Accuracy
 ideal_line: Perfect calibration
 
 review: What can be accepted automatically?
-review_help: Each threshold was chosen on dev, and is then measured on these rows. Give it to predict or serve as --min_confidence.
+review_help: Each threshold was chosen on dev, and is measured on these rows. Give it to predict or serve as
 review_marked: "The marked row accepts the most while reaching {target:.1%} on dev."
 review_none: This model has no dev results to choose thresholds on. Train with a dev split.
 threshold: Threshold

@@ -14,6 +14,7 @@ says_confusion: "最常见的错误是把“{label}”判成“{answer}”（{to
 says_no_mistakes: 模型在这些样本上没有出错。
 says_calibration: "置信度与实际准确率平均相差 {points:.1f} 个百分点：平均置信度 {confidence:.1%}，实际准确率 {accuracy:.1%}。"
 says_plan: "可自动采纳 {coverage:.0%} 的结果，其准确率为 {accuracy:.1%}；其余置信度低于 {threshold:g} 的交给人工复核。"
+says_plan_fails: "置信度阈值 {threshold:g} 在验证集上达到了 {target:.1%} 的准确率，但在这里采纳 {coverage:.0%} 的结果，准确率只有 {accuracy:.1%}。对这类文本请勿依赖它。"
 says_no_review: "在验证集上，不经复核即可达到 {target:.1%} 的准确率。"
 says_no_plan: "在验证集上，没有哪个置信度阈值能达到 {target:.1%} 的准确率。"
 says_none_accepted: "这里没有任何结果达到在验证集上选定的置信度 {threshold:g}。"
@@ -50,12 +51,12 @@ model_line: 准确率
 ideal_line: 完全校准
 
 review: 哪些结果可以自动采纳？
-review_help: 阈值在验证集上选定，再在这些样本上检验。可作为 --min_confidence 传给 predict 或 serve。
+review_help: 阈值在验证集上选定，再在这些样本上检验。在 predict 或 serve 中对应参数
 review_marked: "标出的一行在验证集上达到 {target:.1%} 的准确率，且采纳最多。"
 review_none: 该模型没有可用来选阈值的验证集结果。请在训练时提供验证集。
 threshold: 阈值
-accepted: 采纳比例
-to_review: 需复核
+accepted: 采纳
+to_review: 复核
 on_dev: 验证集：采纳、准确率
 
 by_length: 按文本长度
