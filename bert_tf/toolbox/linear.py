@@ -1,15 +1,15 @@
 """Logistic regression, and the character n-gram TF-IDF that it reads."""
 
 import dataclasses
-import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from bert_tf.data.tokenizing import chunks_by_size, segments
 from bert_tf.training.judging import macro_f1
@@ -17,7 +17,7 @@ from bert_tf.training.judging import macro_f1
 _MOST_CHARACTERS = 2000  # Of a text: more than BERT reads of it.
 _VOCABULARY_CHARACTERS = 3_000_000  # N-grams are chosen from a sample of this size.
 _MOST_FEATURES = 300_000
-_MOST_WEIGHTS = 4_000_000  # L-BFGS keeps some 25 copies of them.
+_MOST_WEIGHTS = 4_000_000  # Features times classes, which the solver's time follows.
 
 
 def documents(rows: pd.DataFrame) -> pd.Series:
@@ -50,10 +50,10 @@ class Linear:
 
     @classmethod
     def fit(cls, features: Any, label_ids: np.ndarray, classes: int, **settings: Any) -> Self:
-        with warnings.catch_warnings():
-            # The solver's limit of iterations bounds the time, and is near enough the optimum.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            return cls(LogisticRegression(**settings).fit(features, label_ids), classes)
+        # Newton-CG takes a quarter of L-BFGS's time here. BLAS threads only wait for each other.
+        regression = LogisticRegression(solver="newton-cg", **settings)
+        with threadpool_limits(1 if sparse.issparse(features) else None):
+            return cls(regression.fit(features, label_ids), classes)
 
     def probabilities(self, features: Any) -> np.ndarray:
         """[rows, classes]. A class that training lacked gets 0."""

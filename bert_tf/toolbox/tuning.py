@@ -3,10 +3,11 @@
 import contextlib
 import dataclasses
 import gc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
+from tensorflow.python.framework.ops import gradient_registry
 
 from bert_tf.data.dataset import Dataset, open_dataset
 from bert_tf.errors import UsageError
@@ -62,13 +63,30 @@ def tune_options(options: TuneOptions, progress: Progress) -> Tuning:
                 search.write()
             values = ", ".join(f"{name} {x:g}" for name, x in search.trials[-1].values.items())
             progress.note(f"Trial {done + 1} of {total}: {values}")
-            _finish_trial(search, dataset, pretrained, options, devices, progress)
+            with _graphs_released():
+                _finish_trial(search, dataset, pretrained, options, devices, progress)
             search.write()
             search.keep_only_best()
-            gc.collect()  # Models and graphs hold cycles, and gigabytes.
     if (best := search.best) is None:
         raise UsageError("Every trial diverged. Lower --learning_rate, in a new --output_dir.")
     return Tuning(pd.DataFrame(map(_row, search.trials)), best.number, Run.open(search.best_path))
+
+
+@contextlib.contextmanager
+def _graphs_released() -> Iterator[None]:
+    """Without this, each trial's weights and Adam moments would stay in memory.
+
+    Tracing `all_reduce` registers a custom gradient for the life of the process. It holds the
+    step's graph, which holds every variable, and TensorFlow has no public way to drop it.
+    """
+    earlier = set(gradient_registry.list())
+    try:
+        yield
+    finally:
+        for name in set(gradient_registry.list()) - earlier:
+            if name.startswith("CustomGradient-"):
+                del gradient_registry._registry[name]
+        gc.collect()
 
 
 class _PrunedError(Exception):

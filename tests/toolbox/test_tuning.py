@@ -35,7 +35,7 @@ class Interrupter(support.Listener):
 
 
 def live(kind):
-    return sum(issubclass(type(thing), kind) for thing in gc.get_objects())
+    return [thing for thing in gc.get_objects() if issubclass(type(thing), kind)]
 
 
 class Census(support.Listener):
@@ -48,7 +48,9 @@ class Census(support.Listener):
     def note(self, message):
         super().note(message)
         if message.startswith("Trial"):
-            self.counts.append((live(tf.Variable), live(tf.Graph)))
+            # tf.data keeps a few tiny graphs of its own, which hold no weights.
+            graphs = [graph for graph in live(tf.Graph) if len(graph.get_operations()) > 20]
+            self.counts.append((len(live(tf.Variable)), len(graphs)))
 
 
 @pytest.fixture(scope="module")
