@@ -60,7 +60,7 @@ def main() -> None:
             *(random.permutation(len(scores)) for _ in range(RANDOM_DRAWS)),
         ]
         versions = [texts, *(without(texts, order[:count]) for order in orders)]
-        probabilities = predictor.probabilities(*zip(*versions, strict=True))  # type: ignore[arg-type]
+        probabilities = predictor.probabilities(*zip(*versions, strict=True))
         whole, top, *others = probabilities[:, predictor.labels.index(found.label)]
         drops.append((whole - top, whole - np.mean(others)))
     top, chance = np.mean(drops, axis=0)

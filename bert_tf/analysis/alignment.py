@@ -76,9 +76,9 @@ class Aligner:
 
     def _places(self, pieces: list[str], ids: np.ndarray) -> np.ndarray:
         """The piece of each token that truncation could keep."""
-        # Byte pairs count the space before a word as part of it.
+        # Byte pairs count the space before a word as part of it, and a removed tag leaves one.
         spelled = {
-            place: f" {piece}" if place and pieces[place - 1][-1] == " " else piece
+            place: f" {piece}" if place and pieces[place - 1][-1] in " >" else piece
             for place, piece in enumerate(pieces)
             if not piece.isspace()
         }

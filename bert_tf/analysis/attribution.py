@@ -22,6 +22,10 @@ class IntegratedGradients:
     """Of a label's log-odds, which unlike its probability do not flatten out near certainty."""
 
     def __init__(self, model: BertClassifier, temperature: float) -> None:
+        # Keras would round the embeddings to the model's precision on their way in.
+        for layer in (model, model.encoder, model.encoder.embeddings):
+            layer.autocast = False
+
         def summed(
             inputs: Mapping[str, tf.Tensor],
             blank_ids: tf.Tensor,

@@ -101,7 +101,7 @@ def trained(predictor: Predictor, name: str, task: Task) -> Model:
     if predictor.task.text.pair != task.text.pair:
         raise UsageError(f"Only one of {name} and the records is for pairs of texts.")
     order = pd.Index(predictor.labels).get_indexer(task.labels)
-    return lambda rows: np.nan_to_num(predictor.probabilities(*segments(rows)))[:, order]  # type: ignore[arg-type]
+    return lambda rows: np.nan_to_num(predictor.probabilities(*segments(rows)))[:, order]
 
 
 def _cleaning(task: Task) -> Callable[[pd.DataFrame], pd.DataFrame]:

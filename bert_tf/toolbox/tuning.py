@@ -109,10 +109,10 @@ class _Watched(Progress):
         self._progress.scored(entry)
         self._judge(entry)
 
-    def bar(
-        self, title: str, total: int | None, unit: str, done: int = 0
-    ) -> contextlib.AbstractContextManager[Advance]:
-        return self._progress.bar(title, total, unit, done)
+    @contextlib.contextmanager
+    def bar(self, title: str, total: int | None, unit: str, done: int = 0) -> Iterator[Advance]:
+        with self._progress.bar(title, total, unit, done) as advance:
+            yield advance
 
 
 def _finish_trial(

@@ -49,6 +49,14 @@ def test_the_answer_is_the_predictors(explainer, tiny_predictor):
     assert found.confidence == pytest.approx(expected["confidence"], abs=1e-5)
 
 
+def test_bfloat16_gives_nearly_the_same_scores(explainer, run):
+    exact, rounded = (
+        [span.score for span in one.explain("今天好棒").segments[0]]
+        for one in (explainer, Explainer(run, "bfloat16"))
+    )
+    np.testing.assert_allclose(rounded, exact, atol=0.05 * max(exact))
+
+
 def test_the_characters_that_decide_the_label_score_highest(explainer):
     rows, hits = support.reviews(30, seed=5), 0
     for text, label in zip(rows["text"], rows["label"], strict=True):
