@@ -20,9 +20,10 @@ from typing import TYPE_CHECKING, Any
 
 from bert_tf.cli.terminal import Terminal as Terminal
 from bert_tf.errors import UsageError, needing_extra
-from bert_tf.options.analysis import CompareOptions, EvaluateOptions, ExplainOptions
+from bert_tf.options.analysis import CompareOptions, EvaluateOptions
 from bert_tf.options.base import Source
-from bert_tf.options.data import AuditOptions, PrepareOptions
+from bert_tf.options.data import AuditOptions, CorpusOptions, PrepareOptions
+from bert_tf.options.explanation import ExplainOptions
 from bert_tf.options.service import ServeOptions
 from bert_tf.options.toolbox import BaselineOptions, TuneOptions
 from bert_tf.options.training import TrainOptions
@@ -75,10 +76,23 @@ def prepare(
 
 def audit(file: Source, *, progress: Progress = QUIET, **flags: Any) -> Audit:
     """What `prepare` would find, without writing anything."""
-    corpus = _read_corpus(AuditOptions(file=file, **flags), progress)
+    options = AuditOptions(file=file, **flags)
+    corpus = _read_corpus(options, progress)
     from bert_tf.data.audit import audit_corpus
 
-    return audit_corpus(corpus)
+    found = audit_corpus(corpus)
+    if not options.find_label_errors:
+        return found
+    from bert_tf.serving.outputs import check_output, table_writer
+    from bert_tf.toolbox.suspects import find_suspects
+
+    if options.output:
+        check_output(options.output, options.file, options.dev_file, options.test_file)
+    suspects = find_suspects(corpus.all_rows(), options.seed, progress)
+    if options.output:
+        with table_writer(options.output) as write:
+            write(suspects)
+    return dataclasses.replace(found, suspects=suspects)
 
 
 def train(
@@ -200,7 +214,7 @@ def serve(model: Path, *, progress: Progress = QUIET, **flags: Any) -> None:
     run_server(options, progress)
 
 
-def _read_corpus(options: AuditOptions, progress: Progress) -> Corpus:
+def _read_corpus(options: CorpusOptions, progress: Progress) -> Corpus:
     from bert_tf.data.rows import read_labelled
 
     labelled = read_labelled(options, progress)

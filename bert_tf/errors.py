@@ -23,5 +23,5 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise UsageError(
-            f"This needs the package {error.name}. In bert_tf's folder, run: pip install '.[{extra}]'"
+            f"This needs the package {error.name}. From bert_tf's folder: pip install '.[{extra}]'"
         ) from error

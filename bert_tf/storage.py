@@ -45,6 +45,15 @@ def list_folder(folder: str) -> list[str]:
     return sorted(name.strip("/") for name in names)
 
 
+def size(path: str) -> int:
+    """The bytes in a file, or in all the files under a folder."""
+    if names := list_folder(path):
+        return sum(size(join(path, name)) for name in names)
+    with explained("read", path):
+        found = tf.io.gfile.stat(path)
+    return 0 if found.is_directory else found.length
+
+
 def make_folder(folder: str) -> None:
     with explained("create", folder):
         tf.io.gfile.makedirs(folder)

@@ -2,6 +2,7 @@
 
 import shutil
 
+import hypothesis
 import pytest
 
 from bert_tf import api
@@ -9,6 +10,8 @@ from bert_tf.startup import start_tensorflow
 from tests import support
 
 start_tensorflow()
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -71,3 +74,10 @@ def browser():
         launched = playwright.chromium.launch(executable_path=chromium, args=offline)
         yield launched
         launched.close()
+
+
+@pytest.fixture(scope="session")
+def tiny_vocabulary():
+    from bert_tf.text.vocabulary import Vocabulary
+
+    return Vocabulary(tuple(support.TOKENS))

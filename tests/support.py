@@ -1,8 +1,10 @@
 """Builders of tiny checkpoints and data, written without the package's own writers."""
 
+import contextlib
 import json
 import os
 import random
+import socket
 import string
 import subprocess
 import sys
@@ -105,6 +107,14 @@ def python(*arguments, **settings):
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **settings)
 
 
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [each.getsockname()[1] for each in sockets]
+
+
 class Listener(Progress):
     """Keeps what a job says."""
 
@@ -116,3 +126,78 @@ class Listener(Progress):
 
     def warn(self, message):
         self.warnings.append(message)
+
+
+def sequences(lengths, seed=0):
+    """Random examples of these lengths, whose second half is a second segment."""
+    import tensorflow as tf
+
+    from bert_tf.text.sequences import Sequences
+
+    ids = np.random.default_rng(seed).integers(5, len(TOKENS), sum(lengths))
+    segments = [place > length // 2 for length in lengths for place in range(length)]
+    return Sequences(*(tf.constant(np.array(x, np.int32)) for x in (ids, segments, lengths)))
+
+
+def tiny_model(head="dense", precision="float32", **changes):
+    from bert_tf.modeling.classifier import BertClassifier
+    from bert_tf.modeling.config import BertConfig
+    from bert_tf.pretrained.weights import load_encoder
+
+    config = CONFIG | changes
+    model = BertClassifier(BertConfig(**config), 3, precision, head, initializer="zeros")
+    load_encoder(model.encoder, google_tensors(config), "the test")
+    return model
+
+
+def garden_encoder(config, version="BertEncoder"):
+    """Model Garden's encoder, with the erf form of GELU that the checkpoints were released with."""
+    import tensorflow as tf
+    from official.nlp.modeling import networks
+
+    encoder = getattr(networks, version)(
+        vocab_size=config["vocab_size"],
+        hidden_size=config["hidden_size"],
+        num_layers=config["num_hidden_layers"],
+        num_attention_heads=config["num_attention_heads"],
+        max_sequence_length=config["max_position_embeddings"],
+        type_vocab_size=config["type_vocab_size"],
+        inner_dim=config["intermediate_size"],
+        inner_activation=tf.nn.gelu,
+        **({"dict_outputs": True} if version == "BertEncoder" else {}),
+    )
+    ones = tf.ones((1, 2), tf.int32)
+    garden_outputs(encoder, {"input_ids": ones, "input_mask": ones, "segment_ids": ones})
+    return encoder
+
+
+def garden_outputs(encoder, inputs):
+    names = {
+        "input_word_ids": "input_ids",
+        "input_mask": "input_mask",
+        "input_type_ids": "segment_ids",
+    }
+    return encoder({theirs: inputs[ours] for theirs, ours in names.items()})
+
+
+def read_examples(path):
+    """Each record's features as lists, parsed by protobuf alone."""
+    import tensorflow as tf
+
+    records = tf.data.TFRecordDataset(str(path)).as_numpy_iterator()
+    parsed = (tf.train.Example.FromString(record).features.feature for record in records)
+    return [{name: list(x[name].int64_list.value) for name in x} for x in parsed]
+
+
+def last_weights(run):
+    """The model in a run's resume state, which is the last step's whichever was best."""
+    import tensorflow as tf
+
+    reader = tf.train.load_checkpoint(str(Path(run) / "state"))
+    names = [name for name in reader.get_variable_to_shape_map() if name.startswith("model/")]
+    return {name.split("/")[1].replace("-", "/"): reader.get_tensor(name) for name in names}
+
+
+def largest_difference(first, second):
+    assert first.keys() == second.keys()
+    return max(np.abs(first[name] - second[name]).max() for name in first)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from bert_tf import storage
 from bert_tf.analysis.answers import Answers, answerable, seen_in_training
@@ -91,7 +90,7 @@ def compare_models(options: CompareOptions, progress: Progress) -> Comparison:
             forms[i],
             overall_scores(label_ids, answers[i], len(labels)),
             speeds[i],
-            _size(model.weights),
+            storage.size(model.weights),
             differences[i - 1] if i else {},
         )
         for i, model in enumerate(stored)
@@ -189,11 +188,3 @@ def _answer(
     distinct = len(rows.drop_duplicates(list(model.task.text_names)))  # Repeats are scored once.
     predicted = labels.get_indexer(predictor.labels)[answers.predicted]
     return predictor.form, predicted, distinct / seconds
-
-
-def _size(path: str) -> int:
-    if names := storage.list_folder(path):
-        return sum(_size(storage.join(path, name)) for name in names)
-    with storage.explained("read", path):
-        found = tf.io.gfile.stat(path)
-    return 0 if found.is_directory else found.length

@@ -56,14 +56,13 @@ def evaluate_model(
     seen = seen_in_training(run, tokenized.text_hashes)
     answers = Answers.of(predictor, rows, progress)
     label_ids, predicted = answers.label_ids, answers.predicted
-    judged, dev = (answers.confidence, answers.right), record.get("dev_confidence", [])
-    splits = (s for s in ("train", "dev", "test") if test_set.name.startswith(f"the {s} split"))
+    judged, dev = (answers.confidence, answers.right), record["dev_confidence"]
     metrics = {
         "format_version": FORMAT_VERSION,
         "model": predictor.folder,
         "form": predictor.form,
         "test_set": test_set.name,
-        "split": next(splits, None),
+        "split": test_set.split,
         "rows": len(rows),
         "rejected_rows": len(test_set.rejected) + len(test_set.rows) - len(rows),
         "labels": list(task.labels),

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bert_tf.data.audit import Audit
 
 _LABELS_IN_SUMMARY = 20
+_SUSPECTS_SHOWN = 20
 
 
 def summary(audit: Audit) -> str:
@@ -54,6 +55,13 @@ def details(audit: Audit) -> str:
             shortcuts,
         ),
     ]
+    if audit.suspects is not None:
+        top = audit.suspects.head(_SUSPECTS_SHOWN).itertuples()
+        rows = [
+            (x.line, excerpt(x.text), x.label, x.suggested_label, f"{x.score:.2f}") for x in top
+        ]
+        title = f"Suspect labels ({len(audit.suspects):,} in all; --output writes them)"
+        sections.append((title, ["line", "text", "label", "suggested", "score"], rows))
     parts = [
         f"{title}\n{table(head, rows)}" if rows else f"{title}: none"
         for title, head, rows in sections

@@ -49,6 +49,7 @@ class Audit:
     overlaps: list[Overlap]
     shortcuts: list[Shortcut]
     shortcut_share: float  # Of training rows that hold one of them.
+    suspects: pd.DataFrame | None = None  # With --find_label_errors, the likeliest first.
 
     @property
     def kept(self) -> int:
@@ -57,8 +58,7 @@ class Audit:
 
 def audit_corpus(corpus: Corpus, listed: int = 10) -> Audit:
     splits = {split: rows for split, (rows, _) in corpus.splits.items()}
-    wanted = ["text", "label", "text_hash", "tokens", "has_unknown"]
-    rows = pd.concat([part[wanted] for part in splits.values()], ignore_index=True)
+    rows = corpus.all_rows()
     counts = {split: part["label"].value_counts() for split, part in splits.items()}
     repeated = rows[rows["text_hash"].duplicated(keep=False)]
     by_text = repeated.groupby("text_hash", sort=False)

@@ -11,7 +11,7 @@ from bert_tf.data.rows import LabelledRows
 from bert_tf.data.splits import linked_groups, split_rows
 from bert_tf.data.task import Task
 from bert_tf.data.tokenizing import tokenize_rows
-from bert_tf.options.data import AuditOptions, PrepareOptions
+from bert_tf.options.data import CorpusOptions, PrepareOptions
 from bert_tf.pretrained.sources import find_pretrained, read_vocabulary
 from bert_tf.progress import Progress
 from bert_tf.text.encoder import AnyVocabulary, TextSettings
@@ -25,10 +25,15 @@ class Corpus:
     # Each split's rows, with `text_hash`, `tokens` and `has_unknown` added, and its examples.
     splits: dict[str, tuple[pd.DataFrame, Examples]]
     rejected: pd.DataFrame
+    files: dict[str, str]  # The file that each split came from.
     unknown_words: collections.Counter[str]
 
+    def all_rows(self) -> pd.DataFrame:
+        parts = (rows.assign(file=self.files[split]) for split, (rows, _) in self.splits.items())
+        return pd.concat(parts, ignore_index=True)
 
-def build_corpus(labelled: LabelledRows, options: AuditOptions, progress: Progress) -> Corpus:
+
+def build_corpus(labelled: LabelledRows, options: CorpusOptions, progress: Progress) -> Corpus:
     columns = labelled.files["train"].columns
     vocabulary, init_checkpoint = _find_vocabulary(options)
     settings = text_settings(vocabulary, options, pair=columns.text_b is not None)
@@ -55,6 +60,7 @@ def build_corpus(labelled: LabelledRows, options: AuditOptions, progress: Progre
         init_checkpoint,
         {split: splits[split] for split in ("train", "dev", "test") if split in splits},
         pd.concat([file.rejected() for file in labelled.files.values()], ignore_index=True),
+        {split: labelled.files.get(split, labelled.files["train"]).name for split in splits},
         unknown_words,
     )
 
@@ -67,7 +73,7 @@ def write_corpus(corpus: Corpus, options: PrepareOptions, progress: Progress) ->
     )
 
 
-def text_settings(vocabulary: AnyVocabulary, options: AuditOptions, pair: bool) -> TextSettings:
+def text_settings(vocabulary: AnyVocabulary, options: CorpusOptions, pair: bool) -> TextSettings:
     lower_case = vocabulary.lower_case(options.do_lower_case)
     return TextSettings(
         vocabulary=vocabulary,
@@ -80,7 +86,7 @@ def text_settings(vocabulary: AnyVocabulary, options: AuditOptions, pair: bool) 
     )
 
 
-def _find_vocabulary(options: AuditOptions) -> tuple[AnyVocabulary, str | None]:
+def _find_vocabulary(options: CorpusOptions) -> tuple[AnyVocabulary, str | None]:
     if options.vocab_file and not options.init_checkpoint:
         return read_vocabulary(options.vocab_file), None
     pretrained = find_pretrained(options.init_checkpoint, options.vocab_file)

@@ -11,7 +11,7 @@ import pandas as pd
 from bert_tf.data import labels as label_names
 from bert_tf.errors import UsageError
 from bert_tf.options.base import Source
-from bert_tf.options.data import AuditOptions, ReaderOptions
+from bert_tf.options.data import CorpusOptions, ReaderOptions
 from bert_tf.progress import Progress
 from bert_tf.tables.columns import Columns, choose_columns
 from bert_tf.tables.public import PUBLIC_DATA_SETS, fetch_public
@@ -131,7 +131,7 @@ class LabelledRows:
     fractions: dict[str, float]  # The splits still to be cut from train.
 
 
-def read_labelled(options: AuditOptions, progress: Progress) -> LabelledRows:
+def read_labelled(options: CorpusOptions, progress: Progress) -> LabelledRows:
     sources = _sources(options, progress)
     fractions = {split: share for split, share in options.fractions.items() if split not in sources}
     files: dict[str, LabelledFile] = {}
@@ -172,7 +172,7 @@ def read_labelled(options: AuditOptions, progress: Progress) -> LabelledRows:
     return LabelledRows(files, labels, label_map, fractions)
 
 
-def _sources(options: AuditOptions, progress: Progress) -> dict[str, Source]:
+def _sources(options: CorpusOptions, progress: Progress) -> dict[str, Source]:
     sources = {"train": options.file}
     name = options.file
     if isinstance(name, str) and name in PUBLIC_DATA_SETS and not os.path.isfile(name):

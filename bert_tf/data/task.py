@@ -44,7 +44,7 @@ class Task:
 
     @classmethod
     def load(cls, folder: str, stored: Mapping[str, Any]) -> Self:
-        path = storage.join(folder, stored.get("vocab_file", "vocab.txt"))
+        path = storage.join(folder, stored["vocab_file"])
         vocabulary = read_vocabulary(path)
         if vocabulary.sha256 != stored["vocab_sha256"]:
             raise UsageError(f"{path} has changed since it was written. Put the original back.")

@@ -20,6 +20,7 @@ from bert_tf.progress import Progress
 @dataclasses.dataclass(frozen=True)
 class TestSet:
     name: str
+    split: str | None  # Unless it is a file.
     rows: pd.DataFrame  # `line`, `text`, any `text_b`, `label`, and `source.<other column>`
     label_ids: np.ndarray
     rejected: pd.DataFrame  # `line`, `reason`, `row`, `file`
@@ -37,7 +38,8 @@ def load_test_set(
     if options.file is not None and options.split:
         raise UsageError("Give either a FILE or --split.")
     if options.file is None:
-        name, rows = _from_records(task, record, options, progress)
+        folder, split, rows = _from_records(task, record, options, progress)
+        name = f"the {split} split of {folder}"
         rejected = pd.DataFrame(columns=["line", "reason", "row", "file"])
     else:
         table, columns = open_columns(
@@ -51,8 +53,8 @@ def load_test_set(
         file = LabelledFile.read(table, columns)
         file.adopt_labels(task.labels, _label_map(file, task, options, progress))
         file.warn_of_rejected(progress)
-        name, rows, rejected = file.name, file.kept(), file.rejected()
-    return TestSet(name, rows, pd.Index(task.labels).get_indexer(rows["label"]), rejected)
+        name, split, rows, rejected = file.name, None, file.kept(), file.rejected()
+    return TestSet(name, split, rows, pd.Index(task.labels).get_indexer(rows["label"]), rejected)
 
 
 def _label_map(
@@ -68,7 +70,7 @@ def _label_map(
 
 def _from_records(
     task: Task, record: Mapping[str, Any], options: TestSetOptions, progress: Progress
-) -> tuple[str, pd.DataFrame]:
+) -> tuple[str, str, pd.DataFrame]:
     folder = options.data_dir or record["data_dir"]
     if not (options.data_dir or (folder and is_dataset(folder))):
         where = f"at {folder} any more" if record["columns"] else "known"
@@ -88,4 +90,4 @@ def _from_records(
         raise UsageError(f"{folder} has other labels or texts a row than the model.")
     if split != "test" and not options.split:
         progress.warn("There is no test split. Dev chose these weights, so it flatters them.")
-    return f"the {split} split of {folder}", rows
+    return folder, split, rows

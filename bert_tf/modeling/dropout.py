@@ -31,21 +31,26 @@ class Dropout:
 
     Drawing every mask costs a tenth of a CPU step, so one pool is drawn, and each tensor takes the
     window at a random offset. Within a mask the draws are as independent as ever.
+
+    Static shapes mean XLA, which fuses the draws away, and would compile anew for each offset.
     """
 
     def __init__(self, rate: float, shape: tuple[Any, ...], dtype: str, seeds: Any) -> None:
-        self._rate = rate
-        self._seeds = seeds
-        self._shape = shape
-        if rate:
+        self._rate, self._shape, self._dtype, self._seeds = rate, shape, dtype, seeds
+        self._pool = None
+        if rate and not all(isinstance(size, int) for size in shape):
             self._size = math.prod(shape)
-            # float32, because bfloat16's 128 possible draws would round the rate.
-            pool_shape = (self._size + _OFFSETS * _ALIGNMENT,)
-            draws = keras.random.uniform(pool_shape, dtype="float32", seed=seeds)
-            self._pool = ops.cast(ops.cast(draws >= rate, "float32") / (1 - rate), dtype)
+            self._pool = self._draw((self._size + _OFFSETS * _ALIGNMENT,))
 
     def __call__(self, values: Any) -> Any:
         if not self._rate:
             return values
+        if self._pool is None:
+            return values * self._draw(self._shape)
         offset = keras.random.randint((1,), 0, _OFFSETS, seed=self._seeds) * _ALIGNMENT
         return values * ops.reshape(ops.slice(self._pool, offset, (self._size,)), self._shape)
+
+    def _draw(self, shape: tuple[Any, ...]) -> Any:
+        # float32, because bfloat16's 128 possible draws would round the rate.
+        draws = keras.random.uniform(shape, dtype="float32", seed=self._seeds)
+        return ops.cast(ops.cast(draws >= self._rate, "float32") / (1 - self._rate), self._dtype)

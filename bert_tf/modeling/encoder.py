@@ -92,7 +92,7 @@ class BertEncoder(keras.Model):
 
 
 def _attention_bias(input_mask: Any) -> Any:
-    """[rows, 1, width, width]: a token sees its own example. Padding sees the first, as Google's."""
+    """[rows, 1, width, width]: a token sees its own example. Padding sees its row's first."""
     queries = ops.expand_dims(ops.maximum(input_mask, 1), (1, 3))
     keys = ops.expand_dims(input_mask, (1, 2))
     return ops.cast(ops.not_equal(queries, keys), "float32") * MASKED

@@ -77,7 +77,8 @@ class Embeddings(keras.layers.Layer):
             return ops.take(table, ops.reshape(ids, (-1,)), axis=0)
 
         if "word_embeddings" in inputs:
-            words = ops.reshape(inputs["word_embeddings"], (-1, self.words.shape[1]))
+            words = ops.cast(inputs["word_embeddings"], "float32")
+            words = ops.reshape(words, (-1, self.words.shape[1]))
         else:
             words = look_up(self.words, inputs["input_ids"])
         positions = look_up(self.positions, position_ids + self.position_offset)

@@ -21,7 +21,9 @@ class ReaderOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AuditOptions(ReaderOptions):
+class CorpusOptions(ReaderOptions):
+    """How a labelled file becomes tokenized splits."""
+
     file: Source = flag(
         "a labelled table, or waimai_10k, chnsenticorp or ecisa", positional=True, path=True
     )
@@ -59,5 +61,16 @@ class AuditOptions(ReaderOptions):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PrepareOptions(AuditOptions):
+class PrepareOptions(CorpusOptions):
     output_dir: str = flag("folder for the records", path=True)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AuditOptions(CorpusOptions):
+    find_label_errors: bool = flag("rank the rows whose label is probably wrong", False)
+    output: str | None = flag("a .csv, .jsonl or .parquet file for all those rows", None, path=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.output and not self.find_label_errors:
+            raise UsageError("--output is for the rows that --find_label_errors ranks. Add that.")

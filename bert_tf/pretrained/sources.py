@@ -14,6 +14,7 @@ from bert_tf.errors import UsageError
 from bert_tf.modeling.config import BertConfig
 from bert_tf.pretrained import hub, model_garden
 from bert_tf.pretrained.google import read_google
+from bert_tf.pretrained.keras_file import KERAS_FILE, read_keras_file
 from bert_tf.pretrained.safetensors_file import WEIGHTS_FILE, read_safetensors
 from bert_tf.pretrained.weights import Tensors, with_pooler
 from bert_tf.text.byte_pairs import BytePairVocabulary
@@ -25,6 +26,10 @@ CONFIG_FILE = "bert_config.json"
 VOCABULARY_FILES = (Vocabulary.file_name, BytePairVocabulary.file_name)
 
 _HOME = "checkpoints"
+_OTHER_FORMATS = (
+    f"PyTorch's and Flax's files are not read: download the model's {KERAS_FILE}, or save it again "
+    f"with transformers' save_pretrained, which writes {WEIGHTS_FILE}."
+)
 _HUB_NAMES = {
     DEFAULT_CHECKPOINT: "google-bert/bert-base-chinese",
     "bert-base-chinese": "google-bert/bert-base-chinese",
@@ -70,7 +75,7 @@ def find_pretrained(
     if not is_hub_name or os.path.isdir(os.path.dirname(repository)):
         raise UsageError(
             f"--init_checkpoint {name} does not exist. Give a checkpoint prefix, a folder, "
-            f"Google's zip, or a name such as {DEFAULT_CHECKPOINT} or google-bert/bert-base-uncased."
+            f"Google's zip, or a name such as {DEFAULT_CHECKPOINT}."
         )
     config_file = bert_config_file or hub.download(repository, "config.json")
     kind = BytePairVocabulary if read_config(config_file).position_offset else Vocabulary
@@ -78,7 +83,7 @@ def find_pretrained(
         name,
         vocab_file or hub.download(repository, kind.file_name),
         config_file,
-        lambda: read_safetensors(hub.download(repository, WEIGHTS_FILE)),
+        lambda: _read_weights(hub.download(repository, WEIGHTS_FILE, KERAS_FILE)),
     )
 
 
@@ -151,6 +156,10 @@ def _read_weights(path: str) -> Tensors:
         path = _weights_in(path)
     if path.endswith(".safetensors"):
         return read_safetensors(path)
+    if path.endswith(".h5"):
+        return read_keras_file(path)
+    if path.endswith((".bin", ".pt", ".pth", ".msgpack")):
+        raise UsageError(f"{path} cannot be used. {_OTHER_FORMATS}")
     prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path)
     with storage.explained("read the checkpoint", prefix):
         try:
@@ -168,9 +177,10 @@ def _weights_in(folder: str) -> str:
         return storage.join(folder, WEIGHTS_FILE)
     if latest := latest_checkpoint(folder):
         return latest
+    if KERAS_FILE in names:
+        return storage.join(folder, KERAS_FILE)
     raise UsageError(
-        f"{folder} holds neither a TensorFlow checkpoint (*.index) nor {WEIGHTS_FILE}. PyTorch's "
-        ".bin files are not read: save the model again with transformers' save_pretrained."
+        f"{folder} holds no TensorFlow checkpoint (*.index) or {WEIGHTS_FILE}. {_OTHER_FORMATS}"
     )
 
 

@@ -45,9 +45,7 @@ def _train(
     if is_dataset(folder):
         dataset = _our_records(folder, scored)
         pretrained = _find(options.init_checkpoint or dataset.init_checkpoint, options)
-        earlier = Run.open(pretrained.name) if is_run(pretrained.name) else None
-        keep_head = earlier is not None and earlier.task.labels == dataset.task.labels
-        return fine_tune(dataset, pretrained, options, devices, progress, keep_head), dataset
+        return fine_tune(dataset, pretrained, options, devices, progress), dataset
     if not storage.list_folder(folder):
         open_dataset(folder)  # Explains the wrong path before any model is downloaded.
     pretrained = _find(options.init_checkpoint, options)

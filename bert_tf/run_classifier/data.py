@@ -19,7 +19,7 @@ from bert_tf.data.rows import LabelledFile, open_columns, read_labelled
 from bert_tf.data.task import Task
 from bert_tf.data.tokenizing import tokenize_rows
 from bert_tf.errors import UsageError
-from bert_tf.options.data import AuditOptions, ReaderOptions
+from bert_tf.options.data import CorpusOptions, ReaderOptions
 from bert_tf.options.training import TrainOptions
 from bert_tf.progress import Progress
 from bert_tf.run_classifier.tasks import TASK_FILES, TASK_LABELS, read_task_file
@@ -56,9 +56,8 @@ def open_foreign(
     if absent and any(shards(folder, file) for file in _RECORDS.values()):
         return _from_records(folder, given, splits)
     if absent:
-        state = f"has neither records nor {absent[0]}"
         raise UsageError(
-            f"--data_dir {folder} {state if storage.list_folder(folder) else 'is not a folder with data'}. "
+            f"--data_dir {folder} has neither records nor {absent[0]}. "
             "Make records with: bert-tf prepare FILE --output_dir DIR"
         )
     if name in TASK_FILES:
@@ -84,7 +83,7 @@ def _read_own_task(
     # The labels and their order come from train.tsv, even where only dev.tsv is scored.
     if "train" in splits or (labels is None and storage.exists(storage.join(folder, "train.tsv"))):
         with _local(folder, "train") as path:
-            flags = AuditOptions(file=path, labels=labels, dev_fraction=0, test_fraction=0)
+            flags = CorpusOptions(file=path, labels=labels, dev_fraction=0, test_fraction=0)
             labelled = read_labelled(flags, progress)
         labels, columns = labelled.labels, labelled.files["train"].columns
         rows["train"] = _kept(labelled.files["train"], progress)

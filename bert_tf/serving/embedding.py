@@ -13,7 +13,7 @@ from bert_tf.hardware import usable_precision
 from bert_tf.modeling.classifier import POLICIES
 from bert_tf.modeling.encoder import BertEncoder
 from bert_tf.modeling.heads import by_example
-from bert_tf.options.data import AuditOptions
+from bert_tf.options.data import CorpusOptions
 from bert_tf.options.using import EmbedOptions
 from bert_tf.pretrained.sources import Pretrained, find_pretrained
 from bert_tf.pretrained.weights import load_encoder
@@ -65,7 +65,7 @@ class Embedder:
 def embed_table(options: EmbedOptions, progress: Progress) -> np.ndarray:
     """A row for each of the table's. With --output, the result is that file, memory-mapped."""
     if options.output:
-        check_output(options.output, options.file, (".npy",))
+        check_output(options.output, options.file, suffixes=(".npy",))
     if options.model and export_folder.find_export(options.model):
         raise UsageError(f"{options.model} is an export. Give a run folder or a pretrained model.")
     run = Run.open(options.model) if options.model and is_run(options.model) else None
@@ -77,7 +77,7 @@ def embed_table(options: EmbedOptions, progress: Progress) -> np.ndarray:
     if run:
         settings = run.task.text
     else:
-        usual = AuditOptions(
+        usual = CorpusOptions(
             file=options.file, max_seq_length=min(128, pretrained.config.max_length)
         )
         settings = text_settings(pretrained.vocabulary, usual, columns.text_b is not None)

@@ -18,12 +18,12 @@ Write = Callable[[pd.DataFrame], None]
 SUFFIXES = (".csv", ".jsonl", ".parquet")
 
 
-def check_output(path: str, source: object, suffixes: tuple[str, ...] = SUFFIXES) -> None:
+def check_output(path: str, *sources: object, suffixes: tuple[str, ...] = SUFFIXES) -> None:
     if not path.lower().endswith(suffixes):
         raise UsageError(f"--output {path} should end in {', '.join(suffixes)}.")
     if "://" in path or os.path.isdir(path):
         raise UsageError(f"--output {path} should be a local file.")
-    if isinstance(source, str) and os.path.realpath(source) == os.path.realpath(path):
+    if os.path.realpath(path) in (os.path.realpath(x) for x in sources if isinstance(x, str)):
         raise UsageError(f"--output would overwrite the input, {path}. Choose another name.")
 
 

@@ -26,11 +26,12 @@ _URL = r"(?i)(?:https?://|\bwww\.[a-z0-9])[-\w.~:/?#@&+=%]*"
 _NAMED_ENTITY = r"&[A-Za-z][A-Za-z0-9]{1,31};"
 _NUMBERED_ENTITY = r"&#(?:[0-9]{1,7}|[xX][0-9a-fA-F]{1,6});"
 
-_NAME = r"[-_·\p{L}\p{N}]{1,30}"
+_NAME = r"[-_·0-9A-Za-z\x{4E00}-\x{9FFF}]{1,30}"
 _WEIBO = (
     (rf"(?:回复)?@{_NAME}[:：]", " "),
-    # Not an e-mail address, whose @ follows a letter or digit. Twice, for "@a@b".
-    *[(rf"(^|[^A-Za-z0-9])@{_NAME}", r"\1 ")] * 2,
+    # Not in an e-mail address, nor where no space shows where the name ends and the post goes on.
+    *[(rf"(^|[^A-Za-z0-9])(?:@{_NAME})+($|[\s)）])", r"\1 \2")] * 2,  # Matches share a space.
+    (r"(^|[^A-Za-z0-9])@", r"\1 "),
     (r"#([^#\n]{1,64}?)(?:\[超话\])?#", r" \1 "),
     (r"(?:\.\.\.|…|\?)*\s*(?:展开全文|收起全文)[cd]?\s*$", ""),
     (r"[O¡]网页链接", " "),

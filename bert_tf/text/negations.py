@@ -2,27 +2,11 @@
 
 _CHINESE = frozenset("不没沒无無非未别別莫勿否甭唔冇毋")
 _STEMS = "ain aren couldn didn doesn don hadn hasn haven isn mustn shouldn wasn weren won wouldn"
-_ENGLISH = frozenset(
-    [
-        *[
-            "no",
-            "not",
-            "never",
-            "neither",
-            "nor",
-            "none",
-            "nothing",
-            "nobody",
-            "nowhere",
-            "cannot",
-            "without",
-            "hardly",
-            "barely",
-        ],
-        *["n", "t", "'", "'t", "n't", "cant"],  # Tokenizers cut "isn't" in several ways.
-        *(stem + ending for stem in _STEMS.split() for ending in ("", "t", "'t")),
-    ]
-)
+_WORDS = "no not never neither nor none nothing nobody nowhere cannot cant without hardly barely"
+_FRAGMENTS = "n t ' 't n't"  # Tokenizers cut "isn't" in several ways.
+_ENGLISH = frozenset(f"{_WORDS} {_FRAGMENTS}".split()) | {
+    stem + ending for stem in _STEMS.split() for ending in ("", "t", "'t")
+}
 
 
 def is_negation(word: str) -> bool:

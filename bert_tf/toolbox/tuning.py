@@ -2,12 +2,10 @@
 
 import contextlib
 import dataclasses
-import gc
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
-from tensorflow.python.framework.ops import gradient_registry
 
 from bert_tf.data.dataset import Dataset, open_dataset
 from bert_tf.errors import UsageError
@@ -20,9 +18,9 @@ from bert_tf.toolbox.trials import Trial, next_values, should_prune, trial_count
 from bert_tf.training.devices import Devices, connect
 from bert_tf.training.fine_tune import check_fit, fine_tune
 from bert_tf.training.lock import locked
-from bert_tf.training.run import Run, is_run
+from bert_tf.training.loop import DivergedError
+from bert_tf.training.run import Run
 
-_DIVERGED = "Training has diverged"
 _SCORES = {"dev_macro_f1": "dev_macro_f1", "dev_accuracy": "dev_accuracy", "best_epoch": "epoch"}
 
 
@@ -63,30 +61,12 @@ def tune_options(options: TuneOptions, progress: Progress) -> Tuning:
                 search.write()
             values = ", ".join(f"{name} {x:g}" for name, x in search.trials[-1].values.items())
             progress.note(f"Trial {done + 1} of {total}: {values}")
-            with _graphs_released():
-                _finish_trial(search, dataset, pretrained, options, devices, progress)
+            _finish_trial(search, dataset, pretrained, options, devices, progress)
             search.write()
             search.keep_only_best()
     if (best := search.best) is None:
         raise UsageError("Every trial diverged. Lower --learning_rate, in a new --output_dir.")
     return Tuning(pd.DataFrame(map(_row, search.trials)), best.number, Run.open(search.best_path))
-
-
-@contextlib.contextmanager
-def _graphs_released() -> Iterator[None]:
-    """Without this, each trial's weights and Adam moments would stay in memory.
-
-    Tracing `all_reduce` registers a custom gradient for the life of the process. It holds the
-    step's graph, which holds every variable, and TensorFlow has no public way to drop it.
-    """
-    earlier = set(gradient_registry.list())
-    try:
-        yield
-    finally:
-        for name in set(gradient_registry.list()) - earlier:
-            if name.startswith("CustomGradient-"):
-                del gradient_registry._registry[name]
-        gc.collect()
 
 
 class _PrunedError(Exception):
@@ -133,18 +113,14 @@ def _finish_trial(
         if not is_last and should_prune(options, search.finished, trial):
             raise _PrunedError
 
-    earlier = Run.open(pretrained.name) if is_run(pretrained.name) else None
-    keep_head = earlier is not None and earlier.task.labels == dataset.task.labels
     watched = _Watched(progress, judge)
     try:
-        run = fine_tune(dataset, pretrained, training, devices, watched, keep_head)
+        run = fine_tune(dataset, pretrained, training, devices, watched)
         trial.state, trial.history = "complete", run.record["history"]
     except _PrunedError:
         trial.state = "pruned"
         progress.note(f"Trial {trial.number} is stopped: it trails the earlier ones.")
-    except UsageError as error:
-        if not str(error).startswith(_DIVERGED):
-            raise
+    except DivergedError:
         trial.state = "diverged"
         progress.warn(f"Trial {trial.number} has diverged. The search goes on.")
 

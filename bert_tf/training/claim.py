@@ -54,8 +54,10 @@ def _claim(wanted: Run, text_hashes: np.ndarray) -> None:
     folder, names = wanted.folder, storage.list_folder(wanted.folder)
     if RUN_FILE in names:
         stored = storage.read_versioned(wanted.path(RUN_FILE), FORMAT_VERSION)
-        _check_same(folder, stored, wanted)
-        is_new = not (stored["history"] or stored["finished"])
+        # One that failed before saving anything has nothing to lose, and may change its options.
+        is_new = not (stored["best"] or storage.list_folder(wanted.path(STATE_FOLDER)))
+        if not is_new:
+            _check_same(folder, stored, wanted)
     else:
         ours = {WEIGHTS_FILE, CONFIG_FILE, *VOCABULARY_FILES, REPLACEMENTS_FILE, STATE_FOLDER}
         if taken := sorted(ours.intersection(names)):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from bert_tf.training.claim import claimed
 from bert_tf.training.devices import Devices
 from bert_tf.training.loop import Loop
 from bert_tf.training.optimizer import Optimizer
-from bert_tf.training.run import Run
+from bert_tf.training.run import Run, is_run
 from bert_tf.training.schedule import Schedule
 from bert_tf.training.scoring import Scorer
 from bert_tf.training.state import ResumeState
@@ -40,7 +41,10 @@ def fine_tune(
     keep_head: bool = False,
 ) -> Run:
     """`keep_head` says that a head in the checkpoint is for these labels, in this order."""
+    gc.collect()  # An earlier training's gigabytes may be held by nothing but a cycle.
     check_fit(dataset, pretrained, options)
+    if is_run(pretrained.name):
+        keep_head = Run.open(pretrained.name).task.labels == dataset.task.labels
     examples = {s: dataset.read_examples(s) for s in ("train", "dev") if s in dataset.splits}
     if "dev" not in examples and (options.early_stopping_patience or options.schedule == "plateau"):
         raise UsageError(

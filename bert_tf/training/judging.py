@@ -36,6 +36,21 @@ def fit_temperature(logits: np.ndarray, label_ids: np.ndarray) -> float:
     return float(np.exp(optimize.minimize_scalar(loss, bounds=np.log([0.25, 16])).x))
 
 
+def confidence_table(logits: np.ndarray, label_ids: np.ndarray) -> list[dict[str, float]]:
+    """For each whole percent of rows: the confidence that admits them, and their accuracy."""
+    confidence = special.softmax(logits, axis=1).max(axis=1)
+    right = logits.argmax(axis=1) == label_ids
+    thresholds = np.quantile(confidence, np.arange(100) / 100, method="lower")
+    return [
+        {
+            "threshold": float(threshold),
+            "coverage": float((confidence >= threshold).mean()),
+            "accuracy": float(right[confidence >= threshold].mean()),
+        }
+        for threshold in np.unique(thresholds)[::-1]
+    ]
+
+
 def collapse_warning(
     logits: np.ndarray,
     label_ids: np.ndarray,

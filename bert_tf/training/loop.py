@@ -17,7 +17,7 @@ from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.options.training import TrainOptions
 from bert_tf.progress import Progress
 from bert_tf.training.devices import Devices
-from bert_tf.training.judging import collapse_warning, dev_scores, fit_temperature
+from bert_tf.training.judging import collapse_warning, confidence_table, dev_scores, fit_temperature
 from bert_tf.training.run import Run
 from bert_tf.training.schedule import Schedule, next_multiple, scores_since_best
 from bert_tf.training.scoring import Scorer
@@ -27,6 +27,10 @@ from bert_tf.training.step import Trainer
 
 LOGS_FOLDER = "logs"
 _ACCELERATOR_STEPS_PER_CALL = 50
+
+
+class DivergedError(UsageError):
+    """A search goes on after this one."""
 
 
 @dataclasses.dataclass
@@ -119,6 +123,9 @@ class Loop:
             record["best"], record["warnings"] = entry, [warning] if warning else []
             if self.has_dev:
                 record["temperature"] = fit_temperature(logits, label_ids)
+                record["dev_confidence"] = confidence_table(
+                    logits / record["temperature"], label_ids
+                )
         elif warning and not record["warnings"]:
             self.progress.warn(f"{warning} The better weights from before are kept.")
         if self.devices.is_chief:
@@ -129,7 +136,7 @@ class Loop:
 
     def _check_finite(self, value: float, step: int) -> None:
         if not math.isfinite(value):
-            raise UsageError(
+            raise DivergedError(
                 f"Training has diverged by step {step}: its numbers are no longer finite. The "
                 f"likely cause is that --learning_rate {self.options.learning_rate:g} is too high. "
                 "Lower it, or try --precision float32."

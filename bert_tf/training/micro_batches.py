@@ -30,7 +30,8 @@ def sum_over_micro_batches(
     def add_part(part: tf.Tensor, totals: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
         first = part * rows
         size = layout.static_rows or tf.minimum(rows, used_rows - first)
-        inputs = {name: tf.slice(batch[name], [first, 0], [size, width]) for name in _ROW_FEATURES}
+        # Not a slice, whose start XLA would want as a constant.
+        inputs = {name: tf.gather(batch[name], first + tf.range(size)) for name in _ROW_FEATURES}
         starts = batch["starts"] - first * width
         inside = (starts >= 0) & (starts < size * width)
         inputs["starts"] = tf.where(inside, starts, 0)

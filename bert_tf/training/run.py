@@ -51,6 +51,7 @@ class Run:
             "best": None,
             "history": [],
             "warnings": [],
+            "dev_confidence": [],
         }
         return cls(folder, task, config, record)
 
@@ -85,7 +86,7 @@ class Run:
 
     @property
     def head(self) -> str:
-        return self.record["recipe"].get("head", "dense")
+        return self.record["recipe"]["head"]
 
     def weights_path(self) -> str:
         if not (self.record["best"] and storage.exists(self.path(WEIGHTS_FILE))):

@@ -9,7 +9,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[Callable[[], int]]:
-    """Yields a function that gives the signal received so far, or 0. A second Ctrl-C acts at once."""
+    """Yields a function that gives the signal so far, or 0. A second Ctrl-C acts at once."""
     received = 0
 
     def handle(number: int, _: Any) -> None:

@@ -13,6 +13,22 @@ from bert_tf.training.optimizer import Optimizer
 from bert_tf.training.schedule import Schedule
 
 
+def replica_seed(seed: int, step: tf.Tensor) -> tf.Tensor:
+    """Dropout's seed for this step on the calling replica."""
+    replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+    return tf.random.fold_in(tf.stack([seed, step]), replica)
+
+
+def _sum_over_replicas(values: list[tf.Tensor]) -> list[tf.Tensor]:
+    """Not `all_reduce`: the gradient that it registers keeps the model in memory for good."""
+
+    def reduce(strategy: tf.distribute.Strategy, per_replica: list) -> list:
+        pairs = [(value, value) for value in per_replica]
+        return strategy.extended.batch_reduce_to(tf.distribute.ReduceOp.SUM, pairs)
+
+    return tf.distribute.get_replica_context().merge_call(reduce, (values,))
+
+
 class Trainer(orbit.StandardTrainer):
     def __init__(
         self,
@@ -38,7 +54,7 @@ class Trainer(orbit.StandardTrainer):
 
     @tf.autograph.experimental.do_not_convert
     def train_step(self, iterator: tf.distribute.DistributedIterator) -> None:
-        losses = self._strategy.run(self._replica_step, args=(next(iterator),))
+        losses = self._strategy.run(self.replica_step, args=(next(iterator),))
         self._loss_sum.assign_add(self._strategy.experimental_local_results(losses)[0])
         self._optimizer.step.assign_add(1)
 
@@ -49,11 +65,10 @@ class Trainer(orbit.StandardTrainer):
         return {"loss_sum": float(self._loss_sum)}
 
     @tf.autograph.experimental.do_not_convert
-    def _replica_step(self, batch: Batch) -> tf.Tensor:
-        replica = tf.distribute.get_replica_context()
+    def replica_step(self, batch: Batch) -> tf.Tensor:
         step = tf.cast(self._optimizer.step, tf.int32)
-        seed = tf.random.fold_in([self._options.seed, step], replica.replica_id_in_sync_group)
-        loss, *gradients = replica.all_reduce("SUM", self.compute_gradients(batch, seed))
+        seed = replica_seed(self._options.seed, step)
+        loss, *gradients = _sum_over_replicas(self.compute_gradients(batch, seed))
         self._update(gradients, self._schedule.learning_rate(step))
         return loss
 

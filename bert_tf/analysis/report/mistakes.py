@@ -37,7 +37,7 @@ def quote_mistakes(
     rows = mistakes.drop_duplicates(list(text_names))[: max(_QUOTED, explained)].to_dict("records")
     segments = [[[Span(row[name], 0.0)] for name in text_names] for row in rows]
     if run and (chosen := rows[:explained]):
-        explainer = Explainer(run, "float32")
+        explainer = Explainer(run)
         with progress.bar("Explaining", len(chosen), "mistakes") as advance:
             for i, row in enumerate(chosen):
                 explanation = explainer.explain(*(row[name] for name in text_names))

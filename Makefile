@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test test-real lint
+
+install: .venv/installed
+
+# uv, because it installs TensorFlow's hundred-odd packages in seconds.
+.venv/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode \
+		--constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	rm -rf tfrecords/demo checkpoints/demo exports/demo
+	$(BIN)/python tools/make_tfrecords.py examples/sample_reviews.csv --output_dir tfrecords/demo
+	$(BIN)/python -m bert_tf.train --data_dir tfrecords/demo --output_dir checkpoints/demo
+	$(BIN)/python -m bert_tf.evaluate --model checkpoints/demo --explain_mistakes 2
+	$(BIN)/python -m bert_tf.export --model checkpoints/demo --export_dir exports/demo
+	$(BIN)/python -m bert_tf.predict examples/new_reviews.txt --model exports/demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-real: install
+	$(BIN)/python -m pytest -m real_weights

@@ -1,0 +1,216 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from scipy import special
+
+from bert_tf import api
+from bert_tf.data.records import read_records
+from bert_tf.errors import UsageError
+from bert_tf.options.training import TrainOptions
+from bert_tf.pretrained.sources import read_vocabulary
+from bert_tf.run_classifier.data import given_by_flags, open_foreign
+from bert_tf.run_classifier.tasks import TASK_FILES, TASK_LABELS, read_task_file
+from bert_tf.train import main
+from tests import support
+
+PAIRS = [(1, "今天好", '"很棒'), (0, "菜差", "汤糟"), (1, "茶赞", "酒好"), (0, "面坏", "饭差")]
+
+
+def write_mrpc(folder, repeats=1):
+    folder.mkdir(exist_ok=True)
+    lines = ["Quality\t#1 ID\t#2 ID\t#1 String\t#2 String"]
+    lines += [f"{label}\t1\t2\t{a}\t{b}" for label, a, b in PAIRS * repeats]
+    for split in ("train", "dev", "test"):
+        (folder / f"{split}.tsv").write_text("\n".join(lines) + "\n", "utf-8")
+    return folder
+
+
+def google_flags(checkpoint, data, output, prefix="bert_model.ckpt", **more):
+    return support.flags(
+        data_dir=data,
+        vocab_file=checkpoint / "vocab.txt",
+        bert_config_file=checkpoint / "bert_config.json",
+        init_checkpoint=checkpoint / prefix,
+        max_seq_length=16,
+        output_dir=f"{output}/",
+        **more,
+    )
+
+
+def eval_results(folder):
+    lines = (folder / "eval_results.txt").read_text().splitlines()
+    return {key: float(value) for key, value in (line.split(" = ") for line in lines)}
+
+
+def test_googles_command_lines_train_evaluate_and_predict(tiny_checkpoint, tmp_path):
+    data, out = write_mrpc(tmp_path / "MRPC", 8), tmp_path / "out"
+    flags = {
+        "train_batch_size": 8,
+        "learning_rate": "3e-3",
+        "num_train_epochs": "10.0",
+        "warmup_proportion": 0.1,
+    }
+    flags |= {
+        "do_lower_case": "True",
+        "use_tpu": "False",
+        "iterations_per_loop": 1000,
+        "eval_batch_size": 8,
+    }
+    main(
+        google_flags(
+            tiny_checkpoint, data, out, task_name="MRPC", do_train="true", do_eval="true", **flags
+        )
+    )
+    results = eval_results(out)
+    assert list(results) == ["eval_accuracy", "eval_loss", "global_step", "loss"]
+    assert (results["eval_accuracy"], results["global_step"]) == (1, 40)
+
+    predict = google_flags(
+        tiny_checkpoint, data, tmp_path / "again", task_name="mrpc", predict_batch_size=3
+    )
+    main([*predict, "--do_predict", "--nodo_train", f"--init_checkpoint={out}/model.ckpt-40"])
+    probabilities = np.loadtxt(tmp_path / "again/test_results.tsv", delimiter="\t")
+    assert probabilities.argmax(axis=1).tolist() == [1, 0, 1, 0] * 8
+    assert -np.log(probabilities.max(axis=1)).mean() == pytest.approx(
+        results["eval_loss"], abs=0.01
+    )
+
+
+def test_a_classifier_that_googles_script_fine_tuned_is_used_as_it_is(tmp_path):
+    tensors = support.google_tensors(classes=2)
+    slots = {f"{name}/adam_{x}": tensor for name, tensor in tensors.items() for x in "mv"}
+    stored = tensors | slots | {"global_step": np.int64(103)}
+    theirs = support.write_google_checkpoint(tmp_path / "theirs", stored, prefix="model.ckpt-103")
+    with pytest.raises(UsageError, match="--do_train=false"):
+        api.load(theirs / "model.ckpt-103")
+    data, out = write_mrpc(tmp_path / "MRPC"), tmp_path / "out"
+    main(
+        google_flags(
+            theirs,
+            data,
+            out,
+            "model.ckpt-103",
+            task_name="mrpc",
+            do_eval=True,
+            do_predict=True,
+            precision="float32",
+        )
+    )
+    assert eval_results(out)["global_step"] == 103
+
+    ids = np.array(
+        [[support.TOKENS.index(x) for x in ["[CLS]", *"菜差", "[SEP]", *"汤糟", "[SEP]"]]]
+    )
+    inputs = {
+        "input_ids": ids,
+        "input_mask": ids * 0 + 1,
+        "segment_ids": np.array([[0] * 4 + [1] * 3]),
+    }
+    pooled = support.tiny_model().encoder(inputs)["pooled_output"].numpy()[0]
+    expected = special.softmax(tensors["output_weights"] @ pooled + tensors["output_bias"])
+    np.testing.assert_allclose(np.loadtxt(out / "test_results.tsv")[1], expected, atol=1e-5)
+    export = api.export(out, tmp_path / "export")
+    np.testing.assert_allclose(
+        api.load(export).probabilities("菜差", "汤糟")[0], expected, atol=1e-5
+    )
+
+    named = api.train(
+        None, tmp_path / "named", do_train=False, init_checkpoint=theirs, labels="no,yes"
+    )
+    assert api.load(named).labels == ("no", "yes")
+    with pytest.raises(UsageError, match="has 2 classes"):
+        api.train(None, tmp_path / "wrong", do_train=False, init_checkpoint=theirs, labels="a,b,c")
+
+
+def test_scoring_with_a_head_that_was_never_trained_is_refused(tiny_checkpoint, tmp_path):
+    with pytest.raises(UsageError, match="no trained head"):
+        api.train(
+            write_mrpc(tmp_path),
+            tmp_path / "out",
+            init_checkpoint=tiny_checkpoint,
+            task_name="mrpc",
+            do_predict=True,
+        )
+
+
+def test_records_without_a_dataset_json_can_be_trained_on(tiny_records, tiny_checkpoint, tmp_path):
+    for name in ("train.tf_record", "eval.tf_record"):
+        shutil.copy(tiny_records / name, tmp_path)
+    flags = {
+        "init_checkpoint": tiny_checkpoint,
+        "do_train": True,
+        "do_eval": True,
+        "num_train_epochs": 6,
+    }
+    api.train(tmp_path, tmp_path / "out", **support.QUICK, **flags)
+    record = json.loads((tmp_path / "out/run.json").read_text())
+    assert (record["labels"], record["max_seq_length"], record["clean"]) == (
+        ["0", "1", "2"],
+        32,
+        "none",
+    )
+    assert eval_results(tmp_path / "out")["eval_accuracy"] > 0.9
+
+
+def foreign(folder, vocabulary, splits, **flags):
+    options = TrainOptions(output_dir="unused", **flags)
+    return open_foreign(
+        str(folder), given_by_flags(options, vocabulary), splits, options, support.Listener()
+    )
+
+
+def test_the_mrpc_task_gives_googles_own_records_and_those_refuse_another_vocabulary(
+    public_data, tiny_vocabulary, tmp_path
+):
+    mrpc = public_data / "google_bert/mrpc"
+    vocabulary = read_vocabulary(str(mrpc / "vocab.txt"))
+    ours = foreign(mrpc, vocabulary, ["dev"], task_name="MRPC").read_examples("dev")
+    assert ours.sha256 == read_records([str(mrpc / "eval.tf_record")]).sha256
+    shutil.copy(mrpc / "eval.tf_record", tmp_path / "train.tf_record")
+    assert foreign(tmp_path, vocabulary, ["train"]).task.text.pair
+    with pytest.raises(UsageError, match="another vocabulary"):
+        foreign(tmp_path, tiny_vocabulary, ["train"])
+
+
+def test_any_other_task_reads_three_tsv_files_and_keeps_every_test_row(tiny_vocabulary, tmp_path):
+    support.reviews(12).to_csv(tmp_path / "train.tsv", sep="\t", index=False)
+    (tmp_path / "dev.tsv").write_text("text\tlabel\n很好\tPositive\n", "utf-8")
+    (tmp_path / "test.tsv").write_text("index\ttext\n0\t很好\n1\t\n2\t差\n", "utf-8")
+    dataset = foreign(tmp_path, tiny_vocabulary, ["train", "dev", "test"], task_name="mine")
+    assert dataset.task.labels == ("negative", "neutral", "positive")
+    assert dataset.read_examples("dev").label_ids.tolist() == [2]
+    assert dataset.read_examples("test").lengths.tolist() == [4, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("task", "split", "content", "row"),
+    [
+        ("cola", "train", 'gj04\t1\t\t"A b.', ["1", '"A b.']),
+        ("cola", "test", "index\tsentence\r\n0\tA b.\r\n", ["0", "A b."]),
+        (
+            "mnli",
+            "dev",
+            "head\n" + "x\t" * 8 + "A\tB\tentailment\tneutral\n",
+            ["neutral", "A", "B"],
+        ),
+        (
+            "xnli",
+            "train",
+            "premise\thypo\tlabel\n甲\t乙\tcontradictory\n",
+            ["contradiction", "甲", "乙"],
+        ),
+        (
+            "xnli",
+            "dev",
+            "head\nen\tneutral\t\t\t\t\tA\tB\nzh\tneutral\t\t\t\t\t甲\t乙",
+            ["neutral", "甲", "乙"],
+        ),
+    ],
+)
+def test_each_task_is_read_in_its_own_layout(tmp_path, task, split, content, row):
+    file = TASK_FILES[task][split]
+    (tmp_path / file.name).parent.mkdir(exist_ok=True)
+    (tmp_path / file.name).write_bytes(content.encode())
+    assert read_task_file(str(tmp_path), file, TASK_LABELS[task]).to_numpy().tolist() == [row]
