@@ -72,9 +72,16 @@ def move(source: str, target: str) -> None:
 
 
 def move_folder(source: str, target: str) -> None:
-    """One step on a disk. Fails if `target` is taken."""
-    with explained("write", target):
-        tf.io.gfile.rename(source, target)
+    """One step on a disk, where it fails if `target` is taken. A bucket moves file by file."""
+    if is_local(target):
+        with explained("write", target):
+            tf.io.gfile.rename(source, target)
+        return
+    make_folder(target)
+    # Subfolders first, so that the file by which a loader knows a model comes last.
+    for name in sorted(list_folder(source), key=lambda name: not list_folder(join(source, name))):
+        is_folder = tf.io.gfile.isdir(join(source, name))
+        (move_folder if is_folder else move)(join(source, name), join(target, name))
 
 
 def read_bytes(path: str) -> bytes:

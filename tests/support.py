@@ -145,7 +145,9 @@ def tiny_model(head="dense", precision="float32", **changes):
     from bert_tf.pretrained.weights import load_encoder
 
     config = CONFIG | changes
-    model = BertClassifier(BertConfig(**config), 3, precision, head, initializer="zeros")
+    model = BertClassifier(
+        BertConfig(**config), 3, precision, head, 0, "zeros", config.get("hidden_dropout_prob")
+    )
     load_encoder(model.encoder, google_tensors(config), "the test")
     return model
 

@@ -90,6 +90,7 @@ def test_roberta_reads_pairs_with_its_own_tokenizer_and_exports_ids_only(tmp_pat
         frame,
         tmp_path / "records",
         init_checkpoint=tmp_path / "roberta",
+        clean="none",
         dev_fraction=0,
         test_fraction=0,
     )

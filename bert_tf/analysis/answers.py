@@ -21,8 +21,7 @@ class Answers:
     @classmethod
     def of(cls, predictor: Predictor, rows: pd.DataFrame, progress: Progress) -> Self:
         with progress.bar("Scoring", len(rows), "rows") as advance:
-            first, *second = segments(rows)
-            probabilities = predictor.probabilities(first, next(iter(second), None), advance)
+            probabilities = predictor.probabilities(*segments(rows), advance=advance)
         if (broken := ~np.isfinite(probabilities).all(axis=1)).any():
             raise UsageError(
                 f"{predictor.folder} gives no finite answer for {broken.sum():,} rows; the first "

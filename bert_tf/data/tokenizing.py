@@ -43,7 +43,7 @@ def tokenize_rows(
     encoder = TextEncoder(settings)
 
     def chunks() -> Iterator[tuple[list[str], ...]]:
-        sizes = sum(column.str.len().to_numpy() + 8 for column in texts)
+        sizes = np.sum([column.str.len() + 8 for column in texts], axis=0)
         for chunk in chunks_by_size(sizes, _CHUNK_CHARACTERS):
             yield tuple(column.iloc[chunk].tolist() for column in texts)
 

@@ -30,6 +30,7 @@ class BertClassifier(keras.Model):
         head: str = "dense",
         seed: int = 0,
         initializer: Any = None,
+        lstm_dropout: float | None = None,
     ) -> None:
         super().__init__(dtype=POLICIES[precision], name="classifier")
         self.config = config
@@ -37,7 +38,8 @@ class BertClassifier(keras.Model):
         self.encoder = BertEncoder(config, initializer, dtype=self.dtype_policy, name="bert")
         self.head = None
         if head != "dense":
-            self.head = BiLstmHead(config.hidden_size, head == "bilstm_attention", seed)
+            rate = LSTM_DROPOUT if lstm_dropout is None else lstm_dropout
+            self.head = BiLstmHead(config.hidden_size, head == "bilstm_attention", rate, seed)
             self.encoder.pooler.trainable = False
         draws = keras.initializers.TruncatedNormal(stddev=config.initializer_range, seed=seed)
         size = self.head.size if self.head else config.hidden_size
@@ -47,7 +49,7 @@ class BertClassifier(keras.Model):
 
     def call(self, inputs: Mapping[str, Any], training: bool = False, seeds: Any = None) -> Any:
         features, _ = self.features(inputs, training, seeds)
-        rate = LSTM_DROPOUT if self.head else self.config.hidden_dropout_prob
+        rate = self.head.dropout if self.head else self.config.hidden_dropout_prob
         dropout = Dropout(rate if training else 0, ops.shape(features), "float32", seeds)
         return self.logits(dropout(features))
 

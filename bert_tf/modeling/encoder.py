@@ -39,7 +39,8 @@ class BertEncoder(keras.Model):
 
     def freeze(self, layers: int) -> None:
         """The embeddings and the lowest `layers` layers."""
-        for layer in (self.embeddings, *self.transformer_layers[:layers]):
+        self.embeddings.trainable = False
+        for layer in self.transformer_layers[:layers]:
             layer.trainable = False
 
     def call(

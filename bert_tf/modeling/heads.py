@@ -41,8 +41,9 @@ class BiLstmHead(keras.layers.Layer):
 
     size = 2 * LSTM_UNITS
 
-    def __init__(self, input_size: int, attention: bool, seed: int) -> None:
+    def __init__(self, input_size: int, attention: bool, dropout: float, seed: int) -> None:
         super().__init__(dtype="float32", name="head")
+        self.dropout = dropout
         draws = keras.random.SeedGenerator(seed)
         glorot = keras.initializers.GlorotUniform(seed=draws)
 
@@ -76,7 +77,7 @@ class BiLstmHead(keras.layers.Layer):
         for index, (forward, backward) in enumerate(
             zip(self.forwards, self.backwards, strict=True)
         ):
-            rate = LSTM_DROPOUT if training and index else 0
+            rate = self.dropout if training and index else 0
             states = Dropout(rate, ops.shape(states), "float32", seeds)(states)
             onward, back = forward(states), backward(_at(states, reverse))
             states = ops.concatenate([onward, _at(back, reverse)], axis=2)

@@ -35,7 +35,9 @@ class TrainOptions(Options):
     warmup_proportion: float = flag("share of steps of warm-up", 0.1, PROBABILITY, recipe=True)
     weight_decay: float = flag("on all but norms and biases", 0.01, NOT_NEGATIVE, recipe=True)
     max_grad_norm: float = flag("gradients are clipped to this norm", 1.0, POSITIVE, recipe=True)
-    dropout: float | None = flag("(default: the checkpoint's)", None, FRACTION, recipe=True)
+    dropout: float | None = flag(
+        "of every layer (default: the checkpoint's; 0.3 in an LSTM)", None, FRACTION, recipe=True
+    )
     label_smoothing: float = flag("share of the target spread evenly", 0.0, FRACTION, recipe=True)
     head_learning_rate: float | None = flag(
         "peak rate of new layers (default: 1e-3 with an LSTM, else --learning_rate)",

@@ -29,7 +29,7 @@ def adopt(
             f"{pretrained.name} has {len(tensors[HEAD_BIAS])} classes, but the labels are "
             f"{', '.join(task.labels)}. Name its labels, in id order, with --labels."
         )
-    no_data = {"data_dir": None, "data_sha256": {}, "counts": {}}
+    no_data: dict[str, object] = {"data_dir": None, "data_sha256": {}, "counts": {}}
     wanted = describe_run(task, pretrained, tensors, options, devices, no_data)
     model = wanted.new_model("float32")
     load_encoder(model.encoder, tensors, pretrained.name)

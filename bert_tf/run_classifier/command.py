@@ -79,7 +79,7 @@ def _open_trained(
         dataset = _open_for_scoring(given, scored, options, progress)
         labels = given.labels or tuple(map(str, range(given.classes)))
         task = dataset.task if dataset else Task(labels, given.text)
-        check_fit(dataset or Dataset(pretrained.name, task, (), KeyError), pretrained, options)
+        check_fit(task, str(options.data_dir), pretrained, options)
         return adopt(task, pretrained, tensors, options, devices, progress), dataset
 
     text = run.task.text
@@ -87,7 +87,7 @@ def _open_trained(
     given = Given(dataclasses.replace(text, max_seq_length=length), run.task.labels)
     dataset = _open_for_scoring(given, scored, options, progress)
     if dataset:
-        check_fit(dataset, find_pretrained(run.folder), options)
+        check_fit(dataset.task, dataset.folder, find_pretrained(run.folder), options)
         if list(map(key, dataset.task.labels)) != list(map(key, run.task.labels)):
             raise UsageError(f"{dataset.folder} and {run.folder} have different labels.")
     return run, dataset

@@ -49,7 +49,7 @@ class Embedder:
         self._vectors = tf.function(vectors, input_signature=signature, autograph=False)
 
     def __call__(
-        self, texts: Texts, texts_b: Texts | None = None, advance: Advance | None = None
+        self, texts: Texts, texts_b: Texts | None = None, *, advance: Advance | None = None
     ) -> np.ndarray:
         """float32, [texts, hidden]. An empty text gets a row of NaN."""
         return score_in_batches(

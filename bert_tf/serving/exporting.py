@@ -1,6 +1,7 @@
 """Writes an export out of sight, checks it against the run, and only then gives it a number."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -117,7 +118,7 @@ def _write_encoder(run: Run, folder: str) -> None:
         storage.write_bytes(storage.join(folder, name), storage.read_bytes(run.path(name)))
 
 
-def _check(written: Predictor, run: Run, samples: list[tuple[str, ...]]) -> dict[str, float]:
+def _check(written: Predictor, run: Run, samples: Sequence[Sequence[str]]) -> dict[str, float]:
     expected = run_predictor(run, "float32").probabilities(*samples)
     difference = float(np.abs(written.probabilities(*samples) - expected).max())
     if not difference <= FLOAT32_TOLERANCE:

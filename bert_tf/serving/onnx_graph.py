@@ -17,9 +17,9 @@ from bert_tf.modeling.layers import MASKED
 from bert_tf.pretrained.weights import HEAD_BIAS, HEAD_WEIGHTS, Tensors
 
 INPUTS = ("input_ids", "input_mask", "segment_ids")
-ENCODER_PRODUCT = "encoder_product"  # Starts the names of the nodes that are worth quantizing.
 
 _FUSED = "com.microsoft"
+_TINY = 1e-12
 _ACTIVATIONS = {"gelu": "BiasGelu", "gelu_new": "FastGelu"}
 
 
@@ -31,10 +31,8 @@ class _Graph:
         self.weights: list[TensorProto] = []
         self._numbers = itertools.count()
 
-    def __call__(
-        self, op: str, *inputs: Any, name: str = "", outputs: int = 1, **attributes: Any
-    ) -> Any:
-        name = f"{name or op}_{next(self._numbers)}"
+    def __call__(self, op: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
+        name = f"{op}_{next(self._numbers)}"
         names = [f"{name}:{index}" for index in range(outputs)]
         sources = [x if isinstance(x, str) else self._weight(np.asarray(x)) for x in inputs]
         self.nodes.append(helper.make_node(op, sources, names, name, **attributes))
@@ -49,8 +47,8 @@ class _Graph:
 class _Encoder:
     """Padding is dropped at the start, and put back only around attention."""
 
-    def __init__(self, graph: _Graph, tensors: Tensors, config: BertConfig) -> None:
-        self._graph, self._tensors, self._config = graph, tensors, config
+    def __init__(self, graph: _Graph, tensors: Tensors, config: BertConfig, int8: bool) -> None:
+        self._graph, self._tensors, self._config, self._int8 = graph, tensors, config, int8
         g = graph
         mask = g("Reshape", "input_mask", [-1])
         self._real = g("Reshape", g("NonZero", mask), [-1])  # [tokens], places in the flat batch
@@ -115,7 +113,9 @@ class _Encoder:
 
     def _product(self, values: str, *scopes: str) -> str:
         kernel = np.hstack([self._tensors[f"{scope}/kernel"] for scope in scopes])
-        return self._graph("MatMul", values, kernel, name=ENCODER_PRODUCT)
+        if self._int8:
+            return _int8_product(self._graph, values, kernel)
+        return self._graph("MatMul", values, kernel)
 
     def _output(self, values: str, residual: str, scope: str) -> str:
         product = self._product(values, f"{scope}/dense")
@@ -123,9 +123,26 @@ class _Encoder:
 
     def _add_and_norm(self, values: str, residual: str, scope: str, *bias: np.ndarray) -> str:
         gamma, beta = (self._tensors[f"{scope}/LayerNorm/{name}"] for name in ("gamma", "beta"))
-        inputs = (values, residual, gamma, beta, *bias)
-        epsilon = self._config.layer_norm_eps
-        return self._graph("SkipLayerNormalization", *inputs, epsilon=epsilon, domain=_FUSED)
+        g, epsilon = self._graph, self._config.layer_norm_eps
+        # Faster than SkipLayerNormalization, whose CPU kernel is not vectorised.
+        total = g("Add", g("Add", values, *bias) if bias else values, residual)
+        return g("LayerNormalization", total, gamma, beta, epsilon=epsilon)
+
+
+def _int8_product(g: _Graph, values: str, kernel: np.ndarray) -> str:
+    """Each token has its own scale. ONNX Runtime's quantizer gives one to the whole batch, under
+    which a text's probabilities move by a tenth with its neighbours.
+    """
+    # Seven bits, since products of full-range weights overflow on processors without VNNI.
+    column_steps = np.maximum(np.abs(kernel).max(axis=0), _TINY) / 63
+    weights = np.round(kernel / column_steps).astype(np.int8)
+    largest = g("Max", g("ReduceMax", g("Abs", values), axes=[1]), _TINY)  # [tokens, 1]
+    zero = np.uint8(128)
+    rounded = g("QuantizeLinear", g("Div", values, largest), 1 / 127, zero)
+    product = g(
+        "MatMulIntegerToFloat", rounded, weights, 1 / 127, column_steps, zero, domain=_FUSED
+    )
+    return g("Mul", product, largest)
 
 
 def _dense(g: _Graph, tensors: Tensors, values: str, scope: str) -> str:
@@ -158,10 +175,10 @@ def _lstm_head(g: _Graph, tensors: Tensors, tokens: str, attention: bool) -> str
 
 
 def build_model(
-    tensors: Tensors, config: BertConfig, head: str, temperature: float
+    tensors: Tensors, config: BertConfig, head: str, temperature: float, int8: bool = False
 ) -> onnx.ModelProto:
     g = _Graph()
-    encoder = _Encoder(g, tensors, config)
+    encoder = _Encoder(g, tensors, config, int8)
     hidden = encoder(first_tokens_only=head == "dense")
     if head == "dense":
         features = g("Tanh", _dense(g, tensors, hidden, "bert/pooler/dense"))
@@ -169,7 +186,7 @@ def build_model(
         tokens = g("Gather", hidden, g("Transpose", encoder.padded))
         features = _lstm_head(g, tensors, tokens, head == "bilstm_attention")
     logits = g("Gemm", features, tensors[HEAD_WEIGHTS], tensors[HEAD_BIAS], transB=1)
-    g("Softmax", g("Div", logits, temperature), axis=1)
+    g("Softmax", g("Div", logits, float(temperature)), axis=1)
     g.nodes[-1].output[0] = "probabilities"
 
     describe = helper.make_tensor_value_info

@@ -1,10 +1,8 @@
 """Writes an ONNX export, in float32 or int8, and runs one."""
 
 import os
-import tempfile
 
 import numpy as np
-import onnx
 import onnxruntime
 
 from bert_tf import storage
@@ -12,7 +10,7 @@ from bert_tf.data.task import Task
 from bert_tf.errors import UsageError
 from bert_tf.pretrained.safetensors_file import read_safetensors
 from bert_tf.serving.batching import Score
-from bert_tf.serving.onnx_graph import ENCODER_PRODUCT, build_model
+from bert_tf.serving.onnx_graph import build_model
 from bert_tf.serving.signatures import padded_ids
 from bert_tf.training.run import Run
 
@@ -21,29 +19,8 @@ MODEL_FILE = "model.onnx"
 
 def write_onnx(run: Run, folder: str, int8: bool) -> None:
     tensors = read_safetensors(run.weights_path())
-    model = build_model(tensors, run.config, run.head, run.record["temperature"])
-    content = _quantized(model) if int8 else model.SerializeToString()
-    storage.write_bytes(storage.join(folder, MODEL_FILE), content)
-
-
-def _quantized(model: onnx.ModelProto) -> bytes:
-    from onnxruntime import quantization
-
-    # Pre-processing is fusing, and the graph is already fused.
-    quantization.quant_utils.add_pre_process_metadata(model)
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, MODEL_FILE)
-        quantization.quantize_dynamic(
-            model,
-            path,
-            nodes_to_quantize=[
-                n.name for n in model.graph.node if n.name.startswith(ENCODER_PRODUCT)
-            ],
-            per_channel=True,
-            reduce_range=True,  # Full-range products overflow on servers without VNNI.
-            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-        )
-        return storage.read_bytes(path)
+    model = build_model(tensors, run.config, run.head, run.record["temperature"], int8)
+    storage.write_bytes(storage.join(folder, MODEL_FILE), model.SerializeToString())
 
 
 def load_score(folder: str, task: Task) -> Score:

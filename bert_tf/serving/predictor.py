@@ -38,7 +38,7 @@ class Predictor:
         return answers.set_axis(texts.index) if isinstance(texts, pd.Series) else answers
 
     def probabilities(
-        self, texts: Texts, texts_b: Texts | None = None, advance: Advance | None = None
+        self, texts: Texts, texts_b: Texts | None = None, *, advance: Advance | None = None
     ) -> np.ndarray:
         """[texts, classes] in label-id order. An empty or missing text gets a row of NaN."""
         segments = checked_segments(self.task.text, texts, texts_b)

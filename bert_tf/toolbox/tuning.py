@@ -44,7 +44,7 @@ def tune_options(options: TuneOptions, progress: Progress) -> Tuning:
         raise UsageError(f"Trials are judged on dev. Make {dataset.folder} again with a dev split.")
     source = options.init_checkpoint or dataset.init_checkpoint
     pretrained = find_pretrained(source, options.vocab_file, options.bert_config_file)
-    check_fit(dataset, pretrained, shared)
+    check_fit(dataset.task, dataset.folder, pretrained, shared)
     settings = {**shared.recipe, **options.space, "search": options.search}
     identity = {f"--{name}": value for name, value in settings.items()} | {
         "the data": [dataset.sha256["train"], dataset.sha256["dev"]],

@@ -42,10 +42,10 @@ def fine_tune(
 ) -> Run:
     """`keep_head` says that a head in the checkpoint is for these labels, in this order."""
     gc.collect()  # An earlier training's gigabytes may be held by nothing but a cycle.
-    check_fit(dataset, pretrained, options)
+    check_fit(dataset.task, dataset.folder, pretrained, options)
     if is_run(pretrained.name):
         keep_head = Run.open(pretrained.name).task.labels == dataset.task.labels
-    examples = {s: dataset.read_examples(s) for s in ("train", "dev") if s in dataset.splits}
+    examples = {split: dataset.read_examples(split) for split in dataset.splits if split != "test"}
     if "dev" not in examples and (options.early_stopping_patience or options.schedule == "plateau"):
         raise UsageError(
             "--early_stopping_patience and --schedule plateau go by the dev score. "
@@ -102,23 +102,23 @@ def describe_run(
     return Run.begin(options.output_dir, task, config, facts)
 
 
-def check_fit(dataset: Dataset, pretrained: Pretrained, options: TrainOptions) -> None:
-    text, again = dataset.task.text, "Make the records again with"
+def check_fit(task: Task, folder: str, pretrained: Pretrained, options: TrainOptions) -> None:
+    text, again = task.text, "Make the records again with"
     if text.vocabulary != pretrained.vocabulary:
         raise UsageError(
-            f"{dataset.folder} was made with another vocabulary ({len(text.vocabulary.tokens):,} "
+            f"{folder} was made with another vocabulary ({len(text.vocabulary.tokens):,} "
             f"tokens, sha256 {text.vocabulary.sha256[:8]}) than that of {pretrained.name} "
             f"({len(pretrained.vocabulary.tokens):,}, {pretrained.vocabulary.sha256[:8]}). "
             f"{again} --init_checkpoint {pretrained.name}."
         )
     if options.max_seq_length not in (None, text.max_seq_length):
         raise UsageError(
-            f"{dataset.folder} has max_seq_length {text.max_seq_length}, not "
+            f"{folder} has max_seq_length {text.max_seq_length}, not "
             f"{options.max_seq_length}. {again} that length, or leave the flag out."
         )
-    if options.labels not in (None, dataset.task.labels):
+    if options.labels not in (None, task.labels):
         raise UsageError(
-            f"{dataset.folder} has the labels {','.join(dataset.task.labels)}. "
+            f"{folder} has the labels {','.join(task.labels)}. "
             f"{again} --labels, or leave the flag out."
         )
     if text.pair and text.tokenizes_in_graph and pretrained.config.type_vocab_size < 2:
@@ -161,7 +161,7 @@ def _train(
         optimizer = Optimizer(model, options)
         state = ResumeState(run.folder, model, optimizer)
         resumed = state.restore()
-    step = int(optimizer.step)
+    step = int(optimizer.step.numpy())
     if len(set(devices.from_each_worker(step))) > 1:
         raise UsageError("The workers see different checkpoints. All must share one --output_dir.")
     if devices.is_chief:

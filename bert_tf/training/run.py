@@ -98,8 +98,9 @@ class Run:
 
     def new_model(self, precision: str) -> BertClassifier:
         """With a fresh head, and the encoder still to be loaded."""
-        classes, seed = len(self.task.labels), self.record["recipe"]["seed"]
-        return BertClassifier(self.config, classes, precision, self.head, seed, "zeros")
+        classes, recipe = len(self.task.labels), self.record["recipe"]
+        seed, dropout = recipe["seed"], recipe["dropout"]
+        return BertClassifier(self.config, classes, precision, self.head, seed, "zeros", dropout)
 
     def load_model(self, precision: str = "float32") -> BertClassifier:
         path = self.weights_path()

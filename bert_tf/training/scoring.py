@@ -42,7 +42,9 @@ class Scorer(orbit.StandardEvaluator):
 
     @tf.autograph.experimental.do_not_convert
     def eval_step(self, iterator: tf.distribute.DistributedIterator) -> tf.Tensor:
-        return self._strategy.gather(self._strategy.run(self._compute, (next(iterator),)), axis=0)
+        # Given a compiled function itself, `run` would compile all replicas for one device.
+        logits = self._strategy.run(lambda batch: self._compute(batch), (next(iterator),))
+        return self._strategy.gather(logits, axis=0)
 
     def eval_reduce(self, state: list[np.ndarray], step_outputs: tf.Tensor) -> list[np.ndarray]:
         state.append(step_outputs.numpy())

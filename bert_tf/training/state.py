@@ -44,7 +44,7 @@ class ResumeState:
         """The manager points to the new files once they are whole, and only then drops the old."""
         try:
             with storage.explained("save a checkpoint in", self._folder):
-                self._manager.save(checkpoint_number=int(self._step))
+                self._manager.save(checkpoint_number=int(self._step.numpy()))
         finally:
             self.remove_leftovers()
 

@@ -50,7 +50,7 @@ def test_an_export_is_fused_agrees_with_its_run_and_describes_itself(
     ops = collections.Counter(
         node.op_type for node in onnx.load(f"{export.folder}/model.onnx").graph.node
     )
-    assert (ops["MultiHeadAttention"], ops["SkipLayerNormalization"], ops["BiasGelu"]) == (2, 5, 2)
+    assert (ops["MultiHeadAttention"], ops["LayerNormalization"], ops["BiasGelu"]) == (2, 5, 2)
     described = json.loads((tmp_path / "1/assets.extra/export.json").read_text())
     assert (described["labels"], described["do_lower_case"], described["max_seq_length"]) == (
         list(support.CUES),
@@ -68,6 +68,9 @@ def test_int8_reports_its_change_on_dev_and_is_refused_when_it_loses_over_a_poin
     checks = api.export(tiny_run, tmp_path, format="onnx", quantize="int8").checks
     assert checks["dev_macro_f1"] == checks["dev_macro_f1_run"] > 0.9
     assert 0 < checks["largest_difference"] < 0.05
+    int8, texts = api.load(tmp_path), support.reviews(20, 3)["text"]
+    alone = np.concatenate([int8.probabilities(text) for text in texts])
+    np.testing.assert_allclose(int8.probabilities(texts), alone, atol=1e-4)
 
     def ruined(tensors, *rest):
         return build_model(tensors | {"output_weights": tensors["output_weights"][::-1]}, *rest)

@@ -1,4 +1,5 @@
 import sys
+import unicodedata
 
 import pytest
 import tensorflow as tf
@@ -53,15 +54,18 @@ def test_a_word_over_200_characters_is_unknown(pair_of_tokenizers):
 def test_every_character_is_split_and_folded_as_the_reference_does(tiny_vocabulary, lower_case):
     points = [p for p in range(sys.maxunicode + 1) if not 0xD800 <= p <= 0xDFFF]
     points = [p for p in points if p < 0x32400 or 0xE0000 <= p < 0xE0200]  # The rest is unassigned.
-    # Capitals added in Unicode 14, which TensorFlow does not fold. Neither form is in any released
-    # vocabulary, so both are [UNK].
-    newer = {0x2C2F, 0xA7C0, 0xA7D0, 0xA7D6, 0xA7D8, *range(0x10570, 0x10596)}
-    points = [p for p in points if p not in newer]
-    texts = [" ".join(f"a{chr(p)}b" for p in points[i : i + 64]) for i in range(0, len(points), 64)]
-    words = Tokenizer(tiny_vocabulary, lower_case).words(tf.constant(texts)).to_list()
-    basic = tokenization.BasicTokenizer(lower_case)
-    for text, ours in zip(texts, words, strict=True):
-        assert [word.decode() for word in ours] == basic.tokenize(text)
+    tokenizer, basic = (
+        Tokenizer(tiny_vocabulary, lower_case),
+        tokenization.BasicTokenizer(lower_case),
+    )
+    texts = [f"a{chr(point)}b" for point in points]
+    for text, words in zip(texts, tokenizer.words(tf.constant(texts)).to_list(), strict=True):
+        ours, theirs = [word.decode() for word in words], basic.tokenize(text)
+        if ours != theirs:
+            # Python and TensorFlow fold some recent characters differently. Either way they are one
+            # word of characters that Unicode 3.2 lacked, as the vocabularies do: an [UNK].
+            for (word,) in (ours, theirs):
+                assert unicodedata.ucd_3_2_0.category(word[1]) == "Cn", ascii(text)
 
 
 @pytest.mark.parametrize(
