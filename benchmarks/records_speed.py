@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from benchmarks.processes import measure
 
-PEER_ROWS = 50_000
+PEER_ROWS = 100_000
 
 
 def main() -> None:

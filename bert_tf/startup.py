@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import logging
 import os
 import sys
@@ -17,7 +18,7 @@ def start_tensorflow() -> None:
     os.environ.setdefault(_LEVEL, _QUIET)
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    with native_logs_muted():
+    with native_logs_muted(), _collection_paused():
         import keras
         import tensorflow as tf
 
@@ -29,6 +30,19 @@ def start_tensorflow() -> None:
     if os.environ[_LEVEL] == _QUIET:
         for name in ("tensorflow", "absl"):
             logging.getLogger(name).setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def _collection_paused() -> Iterator[None]:
+    """The import makes half a million lasting objects, which the collector would scan repeatedly."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import tensorflow as tf
 
@@ -101,8 +101,15 @@ def replacing(path: str) -> Iterator[str]:
         remove(partial)
 
 
-def write_bytes(path: str, content: bytes) -> None:
+@contextlib.contextmanager
+def writing(path: str) -> Iterator[BinaryIO]:
     with replacing(path) as partial, tf.io.gfile.GFile(partial, "wb") as file:
+        file.closed = False  # PyArrow asks.
+        yield file
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    with writing(path) as file:
         file.write(content)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bert_tf.data.preparation import Corpus
 
-_SHORTCUT_SAMPLE = 50_000
+_SHORTCUT_SAMPLE = 20_000
 # Weibo's [泪], an English word or number, or any one character.
 _TOKEN = re.compile(r"\[[^\[\]\s]{1,8}\]|[a-z0-9]+|\S")
 
@@ -19,7 +19,7 @@ _TOKEN = re.compile(r"\[[^\[\]\s]{1,8}\]|[a-z0-9]+|\S")
 class Shortcut:
     token: str
     label: str
-    rows: int  # Rows that hold the token, in a sample of at most 50,000.
+    rows: int  # Rows that hold the token, in a sample of at most 20,000.
     coverage: float  # The share of that label's rows that hold it.
     purity: float  # The share of the token's rows that have that label.
 
@@ -100,9 +100,8 @@ def _overlaps(splits: dict[str, pd.DataFrame]) -> list[Overlap]:
 
 def _shortcuts(rows: pd.DataFrame) -> tuple[list[Shortcut], float]:
     """Common tokens that remove 95% of the doubt about the label, beyond chance."""
-    rows = rows.sample(min(len(rows), _SHORTCUT_SAMPLE), random_state=0).drop_duplicates(
-        "text_hash"
-    )
+    sampled = np.random.default_rng(0).permutation(len(rows)) < _SHORTCUT_SAMPLE
+    rows = rows[sampled & ~rows["text_hash"].duplicated()]
     tokens = [set(_TOKEN.findall(text[:2000].lower())) for text in rows["text"]]
     overall = collections.Counter(itertools.chain.from_iterable(tokens))
     shortcuts = []

@@ -124,7 +124,8 @@ def write_dataset(
             for split, (rows, examples) in splits.items():
                 path = storage.join(stage, RECORD_FILES[split])
                 write_records(examples, path, task.text.max_seq_length, advance)
-                storage.write_bytes(_rows_path(stage, split), rows.to_parquet(index=False))
+                with storage.writing(_rows_path(stage, split)) as file:
+                    rows.to_parquet(file, index=False, row_group_size=50_000)
         task.write_files(stage)
         storage.write_bytes(storage.join(stage, REJECTED_FILE), csv_bytes(rejected, header=True))
         storage.write_json(storage.join(stage, DATASET_FILE), description)

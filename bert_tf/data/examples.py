@@ -45,6 +45,16 @@ class Examples:
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths, dtype=np.int64) - self.lengths
 
+    def between(self, first: int, end: int) -> Self:
+        rows = slice(first, end)
+        tokens = slice(self.starts[first], self.starts[end - 1] + self.lengths[end - 1])
+        return type(self)(
+            self.input_ids[tokens],
+            self.segment_ids[tokens],
+            self.lengths[rows],
+            self.label_ids[rows],
+        )
+
     def take(self, rows: np.ndarray) -> Self:
         """The examples with these numbers, which ascend."""
         chosen = np.zeros(len(self), bool)

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 
 import pandas as pd
+import pyarrow
 
 from bert_tf.data.dataset import check_writable, write_dataset
 from bert_tf.data.examples import Examples
@@ -39,8 +40,11 @@ def build_corpus(labelled: LabelledRows, options: CorpusOptions, progress: Progr
     settings = text_settings(vocabulary, options, pair=columns.text_b is not None)
     splits = {}
     unknown_words: collections.Counter[str] = collections.Counter()
-    for split, file in labelled.files.items():
-        rows = file.kept()
+    names = {split: file.name for split, file in labelled.files.items()}
+    rejected = pd.concat([file.rejected() for file in labelled.files.values()], ignore_index=True)
+    for split in names:
+        rows = labelled.files.pop(split).kept()  # Popped, to free the file's cells.
+        pyarrow.default_memory_pool().release_unused()
         tokenized = tokenize_rows(rows, labelled.labels, settings, progress)
         rows = rows.assign(
             text_hash=tokenized.text_hashes,
@@ -49,18 +53,22 @@ def build_corpus(labelled: LabelledRows, options: CorpusOptions, progress: Progr
         )
         splits[split] = rows, tokenized.examples
         unknown_words += tokenized.unknown_words
+        del tokenized
 
     rows, examples = splits["train"]
     groups = linked_groups(rows["text_hash"].to_numpy(), rows.get("group"))
     cuts = split_rows(examples.label_ids, groups, labelled.fractions, options.seed)
     for split, chosen in cuts.items():
-        splits[split] = rows.iloc[chosen].reset_index(drop=True), examples.take(chosen)
+        # By a mask, because picking by position first copies every text into one array.
+        splits[split] = rows[rows.index.isin(chosen)].reset_index(drop=True), examples.take(chosen)
+    del rows, examples
+    pyarrow.default_memory_pool().release_unused()
     return Corpus(
         Task(labelled.labels, settings, columns, labelled.label_map),
         init_checkpoint,
         {split: splits[split] for split in ("train", "dev", "test") if split in splits},
-        pd.concat([file.rejected() for file in labelled.files.values()], ignore_index=True),
-        {split: labelled.files.get(split, labelled.files["train"]).name for split in splits},
+        rejected,
+        {split: names.get(split, names["train"]) for split in splits},
         unknown_words,
     )
 

@@ -1,7 +1,7 @@
 """TFRecords in the format of Google's run_classifier.py."""
 
-import functools
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import tensorflow as tf
@@ -10,11 +10,12 @@ from bert_tf import storage
 from bert_tf.data.examples import Examples
 from bert_tf.errors import UsageError
 from bert_tf.progress import Advance
-from bert_tf.text.sequences import unpad
+from bert_tf.text.sequences import Sequences, pad, unpad
 
 RECORD_FILES = {"train": "train.tf_record", "dev": "eval.tf_record", "test": "test.tf_record"}
 SHARD_EXAMPLES = 250_000
 
+_CHUNK_EXAMPLES = 2000
 _SEQUENCE_FEATURES = ("input_ids", "input_mask", "segment_ids")
 
 
@@ -24,37 +25,58 @@ def shards(folder: str, name: str) -> list[str]:
 
 
 def write_records(examples: Examples, path: str, length: int, advance: Advance) -> None:
-    # One message is reused, and masks are cached: building them anew is most of the cost.
-    record = tf.train.Example()
-    features = record.features.feature
-    ids, mask, segments, label = (
-        features[name].int64_list for name in (*_SEQUENCE_FEATURES, "label_ids")
-    )
-    features["is_real_example"].int64_list.value.append(1)
-    label.value.append(0)
+    def serialize(first: int) -> np.ndarray:
+        chunk = examples.between(first, min(first + _CHUNK_EXAMPLES, end))
+        return _serialized(*(array.astype(np.int32) for array in chunk.arrays), length).numpy()
 
-    @functools.cache
-    def ones(start: int, stop: int, size: int) -> tf.train.Int64List:
-        return tf.train.Int64List(value=[0] * start + [1] * (stop - start) + [0] * (size - stop))
-
-    firsts = examples.lengths - np.add.reduceat(examples.segment_ids, examples.starts, dtype=int)
     total = -(-len(examples) // SHARD_EXAMPLES)
     for shard in range(total):
         name = path if total == 1 else f"{path}-{shard:05d}-of-{total:05d}"
-        rows = slice(shard * SHARD_EXAMPLES, (shard + 1) * SHARD_EXAMPLES)
-        columns = (examples.starts, examples.lengths, firsts, examples.label_ids)
-        with storage.explained("write", name), tf.io.TFRecordWriter(name) as writer:
-            for start, size, first, label_id in zip(
-                *(c[rows].tolist() for c in columns), strict=True
-            ):
-                ids.Clear()
-                ids.value.extend(examples.input_ids[start : start + size].tolist())
-                ids.MergeFrom(ones(0, 0, length - size))
-                mask.CopyFrom(ones(0, size, length))
-                segments.CopyFrom(ones(first, size, length))
-                label.value[0] = label_id
-                writer.write(record.SerializeToString(deterministic=True))
-                advance(1, "")
+        start, end = shard * SHARD_EXAMPLES, min((shard + 1) * SHARD_EXAMPLES, len(examples))
+        with (
+            storage.explained("write", name),
+            tf.io.TFRecordWriter(name) as writer,
+            ThreadPoolExecutor(2) as pool,  # More would only outrun the writer.
+        ):
+            for records in pool.map(serialize, range(start, end, _CHUNK_EXAMPLES)):
+                for record in records:
+                    writer.write(record)
+                advance(len(records), "")
+
+
+@tf.function(autograph=False, reduce_retracing=True)
+def _serialized(
+    input_ids: tf.Tensor, segment_ids: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, length: int
+) -> tf.Tensor:
+    """A `tf.train.Example` for each example. Building them in Python takes four times as long."""
+    padded = pad(Sequences(input_ids, segment_ids, lengths), length)
+    # Examples whose two texts have the same lengths share all but their ids and label.
+    shapes, shape_of = tf.unique(lengths * (length + 1) + tf.reduce_sum(padded["segment_ids"], 1))
+    samples = tf.math.unsorted_segment_min(tf.range(tf.size(lengths)), shape_of, tf.size(shapes))
+
+    def shared(name: str, values: tf.Tensor) -> tf.Tensor:
+        return tf.gather(_entry(name, tf.gather(values, samples)), shape_of)
+
+    entries = [
+        _entry("input_ids", padded["input_ids"]),
+        shared("input_mask", padded["input_mask"]),
+        shared("is_real_example", tf.ones_like(labels)[:, None]),
+        _entry("label_ids", labels[:, None]),
+        shared("segment_ids", padded["segment_ids"]),
+    ]
+    return _message("Example", features=_message("Features", feature=tf.concat(entries, 1)))[:, 0]
+
+
+def _entry(name: str, values: tf.Tensor) -> tf.Tensor:
+    feature = _message("Feature", int64_list=_message("Int64List", value=tf.cast(values, tf.int64)))
+    return _message("Features.FeatureEntry", key=tf.fill(tf.shape(feature), name), value=feature)
+
+
+def _message(name: str, **fields: tf.Tensor) -> tf.Tensor:
+    """Fields, each [messages, values] -> serialized, [messages, 1]."""
+    values = list(fields.values())
+    sizes = tf.tile([[tf.shape(field)[1] for field in values]], [tf.shape(values[0])[0], 1])
+    return tf.io.encode_proto(sizes, values, list(fields), f"tensorflow.{name}")[:, None]
 
 
 def record_length(paths: list[str]) -> int:

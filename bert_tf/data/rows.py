@@ -19,7 +19,8 @@ from bert_tf.tables.reading import open_table
 from bert_tf.tables.table import Rows, Table
 
 MAX_TEXT_CHARACTERS = 100_000
-_BLANK = "[\\s\u200b\ufeff\u3000\xa0]*"
+_BLANK = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
+_SURELY_COMMON = 1000  # Rows of a label, past which its texts need not be compared.
 
 
 def open_columns(
@@ -37,7 +38,7 @@ def open_columns(
 def text_problems(rows: Rows, columns: Columns) -> pd.Series:
     """Why each row cannot be classified; "" where it can."""
     reasons = pd.Series("", rows.cells.index, dtype="str")
-    reasons[rows.cells[columns.text].str.fullmatch(_BLANK)] = "empty text"
+    reasons[rows.cells[columns.text].str.strip(_BLANK) == ""] = "empty text"
     for column in filter(None, (columns.text, columns.text_b)):
         too_long = rows.cells[column].str.len() > MAX_TEXT_CHARACTERS
         reasons[too_long] = f"text over {MAX_TEXT_CHARACTERS:,} characters"
@@ -185,11 +186,14 @@ def _sources(options: CorpusOptions, progress: Progress) -> dict[str, Source]:
 
 def _common_labels(file: LabelledFile, splits: int) -> tuple[str, ...]:
     """Those with a different text for each split. Rarer ones are mostly slips of the pen."""
-    kept = file.reasons == ""
-    names = list(filter(None, (file.columns.text, file.columns.text_b)))
-    distinct = pd.concat([file.labels, file.cells[names]], axis=1, ignore_index=True)[kept]
-    counts = distinct.drop_duplicates()[0].value_counts()
-    labels = label_names.in_order(counts.index[counts >= splits])
+    kept = file.labels[file.reasons == ""]
+    counts = kept.value_counts()
+    few = kept[kept.isin(counts.index[counts < _SURELY_COMMON])]
+    texts = file.cells.loc[few.index, list(filter(None, (file.columns.text, file.columns.text_b)))]
+    distinct = (
+        pd.concat([few, texts], axis=1, ignore_index=True).drop_duplicates()[0].value_counts()
+    )
+    labels = label_names.in_order(counts.index.difference(distinct.index[distinct < splits]))
     file.keep_only(labels, f"label too rare for {splits} splits; --labels keeps it")
     return labels
 

@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from bert_tf.progress import Progress
 from bert_tf.text.encoder import TEXTS, TextEncoder, TextSettings
 
 _CHUNK_CHARACTERS = 100_000
+_MOST_THREADS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,50 +45,48 @@ def tokenize_rows(
     label_ids = pd.Index(labels).get_indexer(rows["label"])
     encoder = TextEncoder(settings)
 
-    def chunks() -> Iterator[tuple[list[str], ...]]:
-        sizes = np.sum([column.str.len() + 8 for column in texts], axis=0)
-        for chunk in chunks_by_size(sizes, _CHUNK_CHARACTERS):
-            yield tuple(column.iloc[chunk].tolist() for column in texts)
+    analyse = tf.function(lambda *chunk: _analyse(encoder, chunk), autograph=False)
+    traced = analyse.get_concrete_function(*(TEXTS for _ in texts))
 
-    # tf.data tokenizes on the other cores while this thread collects.
-    dataset = tf.data.Dataset.from_generator(chunks, output_signature=(TEXTS,) * len(texts))
-    analyse = tf.autograph.experimental.do_not_convert(lambda *chunk: _analyse(encoder, chunk))
-    parts, facts, done = [], [], 0
+    def tokenize(chunk: slice) -> tuple[Examples, list[np.ndarray], np.ndarray]:
+        sequences, *facts, words = traced(*(tf.constant(x.iloc[chunk].tolist()) for x in texts))
+        examples = Examples.from_sequences(sequences, label_ids[chunk])
+        return examples, [fact.numpy() for fact in facts], words.numpy()
+
+    sizes = np.sum([column.str.len() + 8 for column in texts], axis=0)
+    parts, facts = [], []
     unknown: collections.Counter[bytes] = collections.Counter()
-    with progress.bar("Tokenizing", len(rows), "rows") as advance:
-        for sequences, *row_facts, words in dataset.map(
-            analyse, tf.data.AUTOTUNE
-        ).as_numpy_iterator():
-            count = len(sequences.lengths)
-            parts.append(Examples.from_sequences(sequences, label_ids[done : done + count]))
+    with (
+        progress.bar("Tokenizing", len(rows), "rows") as advance,
+        ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
+    ):
+        for examples, row_facts, words in pool.map(
+            tokenize, chunks_by_size(sizes, _CHUNK_CHARACTERS)
+        ):
+            parts.append(examples)
             facts.append(row_facts)
             unknown.update(words)
-            done += count
-            advance(count, "")
+            advance(len(examples), "")
     full_lengths, hashes, has_unknown = map(np.concatenate, zip(*facts, strict=True))
     unknown_words = collections.Counter({word.decode(): n for word, n in unknown.items()})
     return Tokenized(Examples.join(parts), full_lengths, hashes, has_unknown, unknown_words)
 
 
 def _analyse(encoder: TextEncoder, texts: Sequence[tf.Tensor]) -> tuple:
-    vocabulary = encoder.settings.vocabulary
-    unknown_id = vocabulary.ids[vocabulary.unknown]
-    words = [encoder.tokenizer.words(encoder.cleaner(text)) for text in texts]
-    pieces = list(map(encoder.tokenizer.pieces, words))
-    ids = [segment.merge_dims(1, 2) for segment in pieces]
-    sequences = encoder.frame(*ids)
+    vocabulary, tokenizer = encoder.settings.vocabulary, encoder.tokenizer
+    normalized = [tokenizer.normalize(encoder.cleaner(text)) for text in texts]
+    ids, unknown_rows, unknown_words = [], [], []
+    for words in map(tokenizer.words, normalized):
+        pieces = tokenizer.pieces(words)
+        ids.append(pieces.merge_dims(1, 2))
+        unknown = tf.where(pieces.flat_values == vocabulary.ids[vocabulary.unknown])[:, 0]
+        unknown_rows.append(tf.searchsorted(ids[-1].row_limits(), unknown, "right"))
+        owners = tf.searchsorted(pieces.values.row_limits(), unknown, "right")
+        unknown_words.append(tf.gather(words.flat_values, owners))
 
     counts = [segment.row_lengths() for segment in ids]
     full_lengths = 2 + tf.add_n(counts) + (tf.sign(counts[1]) if counts[1:] else 0)
-    joined = [tf.strings.reduce_join(segment, axis=1, separator=" ") for segment in words]
-    hashes = tf.strings.to_hash_bucket_fast(tf.strings.join(joined, "\t"), 2**63 - 1)
-    has_unknown = tf.reduce_any(
-        [tf.reduce_any(segment == unknown_id, axis=1) for segment in ids], 0
-    )
-    unknown_words = [
-        tf.boolean_mask(
-            word.flat_values, tf.gather(piece.flat_values, piece.values.row_starts()) == unknown_id
-        )
-        for word, piece in zip(words, pieces, strict=True)
-    ]
-    return sequences, full_lengths, hashes, has_unknown, tf.concat(unknown_words, axis=0)
+    unspaced = tf.strings.regex_replace(tf.strings.join(normalized, "\t"), " ", "")
+    hashes = tf.strings.to_hash_bucket_fast(unspaced, 2**63 - 1)
+    has_unknown = tf.math.bincount(tf.concat(unknown_rows, 0), minlength=tf.size(hashes)) > 0
+    return encoder.frame(*ids), full_lengths, hashes, has_unknown, tf.concat(unknown_words, 0)

@@ -59,13 +59,15 @@ def _dialect(sample: list[str], declared: str | None) -> Dialect:
     sniffed = "".join(lines).replace("\0", "")
     found = clevercsv.Sniffer().sniff(sniffed, delimiters=list(known or "\t,;|"))
     delimiter = known or (found.delimiter if found else "") or ","
-    escape = "\\" if found and (found.escapechar, found.quotechar) == ("\\", '"') else None
+    # A backslash is text, as in kaomoji, unless only as an escape does it make the quotes add up.
+    as_escape, as_text = (_loose_quotes(sample, delimiter, way)[0] for way in (True, False))
+    escape = "\\" if found and found.escapechar == "\\" and as_escape < as_text else None
     top = [line for line in lines if delimiter in line][:5]
     padded = delimiter != "\t" and all(
         line.count(delimiter) == line.count(f"{delimiter} ") for line in top[:1]
     )
     padded = padded and len(top) > 1 and all(f"{delimiter} " in line for line in top)
-    quoted = delimiter != "\t" or not _has_bare_quotes(sample, delimiter)
+    quoted = delimiter != "\t" or not _has_bare_quotes(sample, delimiter, bool(escape))
     return Dialect(delimiter, quoted, escape, padded)
 
 
@@ -86,12 +88,19 @@ def _rare_delimiter(lines: list[str]) -> str | None:
     return next((mark for mark in ";|" if share[mark] > max(0.8, share[","])), None)
 
 
-def _has_bare_quotes(sample: list[str], delimiter: str) -> bool:
+def _has_bare_quotes(sample: list[str], delimiter: str, escaped: bool = False) -> bool:
     """Whether the file has quotes that a program which quotes its cells would have doubled."""
+    loose, quoted_cells = _loose_quotes(sample, delimiter, escaped)
+    return loose > max(quoted_cells, 1)
+
+
+def _loose_quotes(sample: list[str], delimiter: str, escaped: bool) -> tuple[int, int]:
+    """The number of quotes outside well-quoted cells, and the number of those cells."""
     edge = re.escape(delimiter) + r"\r\n"
-    quoted_cell = rf'(?<![^{edge}])"(?:[^"\\]++|""|\\"(?![{edge}])|\\)*+"(?![^{edge}])'
+    inside = r'[^"\\]++|""|\\.' if escaped else r'[^"]++|""'
+    quoted_cell = rf'(?s)(?<![^{edge}])"(?:{inside})*+"(?![^{edge}])'
     rest, quoted_cells = re.subn(quoted_cell, "", "".join(sample))
-    return rest.count('"') > max(quoted_cells, 1)
+    return rest.count('"'), quoted_cells
 
 
 def _layout(sample: list[str], dialect: Dialect) -> Layout:

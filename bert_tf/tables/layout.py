@@ -115,6 +115,12 @@ def learn_pattern(rows: list[list[str]], width: int) -> Pattern:
             lengths[column] = median(map(len, cells))
         elif test and len(cells) >= 0.5 * len(whole):
             tests[column] = test
+    worded = [column for column, test in tests.items() if test not in (is_number, is_code)]
+    if not lengths and worded and len(worded) < len(tests):
+        # Some column holds the texts, however alike the sampled ones are.
+        text = max(worded, key=lambda column: sum(len(row[column]) for row in whole))
+        del tests[text]
+        lengths[text] = 0
     return Pattern(width, tests, sorted(lengths, key=lambda column: -lengths[column]))
 
 

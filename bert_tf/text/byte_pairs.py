@@ -62,6 +62,9 @@ class BytePairTokenizer:
     def __init__(self, vocabulary: BytePairVocabulary) -> None:
         self._backend = vocabulary.backend
 
+    def normalize(self, texts: tf.Tensor) -> tf.Tensor:
+        return texts
+
     def words(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return tf.RaggedTensor.from_row_lengths(
             tf.boolean_mask(texts, texts != ""), tf.cast(texts != "", tf.int64)

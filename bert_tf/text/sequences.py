@@ -38,30 +38,29 @@ def frame(
     lengths = first_kept + second_kept + marks
     starts = tf.cumsum(lengths, exclusive=True)
 
+    def put(values: tf.Tensor, places: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+        return tf.tensor_scatter_nd_update(values, places[:, None], new)
+
     input_ids = tf.fill([tf.reduce_sum(lengths)], separator_id)
-    for places, ids in (
-        (starts, tf.fill(tf.shape(starts), start_id)),
-        _cut(first, first_kept, starts + 1, truncation),
-        _cut(second, second_kept, starts + first_kept + 1 + between, truncation),
-    ):
-        input_ids = tf.tensor_scatter_nd_update(input_ids, places[:, None], ids)
-    in_second = positions(lengths) >= tf.repeat(
-        lengths if like_roberta else first_kept + 2, lengths
-    )
-    return Sequences(input_ids, tf.cast(in_second, tf.int32), lengths)
+    input_ids = put(input_ids, starts, tf.fill(tf.shape(starts), start_id))
+    second_starts = starts + first_kept + 1 + between
+    for ids, kept, at in ((first, first_kept, starts + 1), (second, second_kept, second_starts)):
+        head = {"head": kept, "tail": 0 * kept, "head_tail": kept // 4}[truncation]
+        splits = tf.cast(ids.row_splits, tf.int32)
+        # The head and the tail of each text in turn.
+        origins = tf.reshape(tf.stack([splits[:-1], splits[1:] - (kept - head)], axis=1), [-1])
+        sizes = tf.reshape(tf.stack([head, kept - head], axis=1), [-1])
+        tokens = tf.gather(ids.flat_values, _runs(origins, sizes))
+        input_ids = put(input_ids, _runs(at, kept), tokens)
+    segment_ids = tf.zeros_like(input_ids)
+    if not like_roberta:
+        places = _runs(second_starts, second_kept + tf.sign(second_kept))
+        segment_ids = put(segment_ids, places, tf.ones_like(places))
+    return Sequences(input_ids, segment_ids, lengths)
 
 
-def _cut(
-    ids: tf.RaggedTensor, kept: tf.Tensor, starts: tf.Tensor, truncation: str
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Where the kept tokens go, and their ids."""
-    head = {"head": kept, "tail": 0 * kept, "head_tail": kept // 4}[truncation]
-    skipped = tf.cast(ids.row_lengths(), tf.int32) - kept
-    example = tf.repeat(tf.range(tf.size(kept)), kept)
-    position = positions(kept)
-    source = tf.gather(tf.cast(ids.row_starts(), tf.int32), example) + position
-    source += tf.where(position >= tf.gather(head, example), tf.gather(skipped, example), 0)
-    return tf.gather(starts, example) + position, tf.gather(ids.flat_values, source)
+def _runs(starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+    return tf.ragged.range(starts, starts + sizes).flat_values
 
 
 def positions(lengths: tf.Tensor) -> tf.Tensor:

@@ -32,22 +32,24 @@ class Tokenizer:
             no_pretokenization=True,
         )
 
-    def words(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """[texts] -> [texts, (words)]. Each ideograph and punctuation mark is a word."""
+    def normalize(self, texts: tf.Tensor) -> tf.Tensor:
         texts = tf.strings.regex_replace(texts, self._spaces, " ")
         texts = tf.strings.regex_replace(texts, self._dropped, "")
         if self._lower_case:
             texts = tf_text.normalize_utf8(tf.strings.lower(texts, encoding="utf-8"), "NFD")
             texts = tf.strings.regex_replace(texts, self._accents, "")
-        return tf.strings.split(tf.strings.regex_replace(texts, self._isolated, r" \0 "))
+        return texts
+
+    def words(self, normalized: tf.Tensor) -> tf.RaggedTensor:
+        """[texts] -> [texts, (words)]. Each ideograph and punctuation mark is a word."""
+        spaced = tf.strings.regex_replace(normalized, self._isolated, r" \0 ")
+        too_long = f"[^ ]{{{MAX_WORD_CHARACTERS + 1},}}"
+        return tf.strings.split(tf.strings.regex_replace(spaced, too_long, Vocabulary.unknown))
 
     def pieces(self, words: tf.RaggedTensor) -> tf.RaggedTensor:
         """[texts, (words)] -> ids, [texts, (words), (pieces)]."""
-        flat = words.flat_values
-        too_long = tf.strings.length(flat, unit="UTF8_CHAR") > MAX_WORD_CHARACTERS
-        flat = tf.where(too_long, Vocabulary.unknown, flat)
-        return words.with_flat_values(self._wordpiece.tokenize(flat))
+        return words.with_flat_values(self._wordpiece.tokenize(words.flat_values))
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """[texts] -> ids, [texts, (tokens)]."""
-        return self.pieces(self.words(texts)).merge_dims(1, 2)
+        return self.pieces(self.words(self.normalize(texts))).merge_dims(1, 2)

@@ -3,7 +3,7 @@ import io
 import time
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bert_tf.tables.reading import open_table
@@ -167,6 +167,7 @@ TEXTS = st.text('好差吃ab ,;|\t"\n\\\u2028', max_size=12).map("文{}".format)
     st.sampled_from(",;\t|"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
+@example(rows=[['文\\"', "0"]], delimiter="\t", quoting=csv.QUOTE_MINIMAL)
 def test_whatever_pythons_csv_writer_writes_is_read_back(opened, rows, delimiter, quoting):
     file = io.StringIO()
     csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([["text", "label"], *rows])
@@ -175,6 +176,7 @@ def test_whatever_pythons_csv_writer_writes_is_read_back(opened, rows, delimiter
 
 @seeded
 @given(st.lists(st.text('好差 ,"', max_size=6), min_size=1, max_size=12), st.sampled_from(",\t"))
+@example(texts=['"', "", '"', '"'], delimiter=",")
 def test_unquoted_lines_are_one_row_each_wherever_their_quotes_fall(opened, texts, delimiter):
     lines = [f"label{delimiter}text", f"1{delimiter}正常", *(f"0{delimiter}{t}" for t in texts)]
     assert opened("\n".join(lines)).read().lines.tolist() == list(range(2, len(lines) + 1))

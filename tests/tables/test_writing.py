@@ -3,7 +3,7 @@ import csv
 import io
 
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bert_tf.tables.reading import open_table
@@ -36,6 +36,7 @@ CELLS = st.lists(st.sampled_from([*"好a1 ,;\t\"'\r\n=-@\\", ",1\n"]), max_size=
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(st.lists(st.tuples(CELLS, st.sampled_from(["-1", "0", "1"])), min_size=2, max_size=8))
+@example(rows=[(" \\", "-1"), (",\r,1\n\\", "-1"), (",1\n", "-1")])
 def test_the_reader_gets_back_exactly_what_was_written(tmp_path_factory, rows):
     frame = pd.DataFrame(rows, columns=["text", "label"])
     path = tmp_path_factory.getbasetemp() / "written.csv"

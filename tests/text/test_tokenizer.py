@@ -59,7 +59,9 @@ def test_every_character_is_split_and_folded_as_the_reference_does(tiny_vocabula
         tokenization.BasicTokenizer(lower_case),
     )
     texts = [f"a{chr(point)}b" for point in points]
-    for text, words in zip(texts, tokenizer.words(tf.constant(texts)).to_list(), strict=True):
+    for text, words in zip(
+        texts, tokenizer.words(tokenizer.normalize(tf.constant(texts))).to_list(), strict=True
+    ):
         ours, theirs = [word.decode() for word in words], basic.tokenize(text)
         if ours != theirs:
             # Python and TensorFlow fold some recent characters differently. Either way they are one
