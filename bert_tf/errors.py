@@ -9,7 +9,7 @@ class UsageError(Exception):
 
 
 class Stopped(KeyboardInterrupt):
-    """A job saved its state and stopped, because a signal asked it to."""
+    """A job stopped in good order, because a signal asked it to."""
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)

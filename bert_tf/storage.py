@@ -30,7 +30,8 @@ def explained(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:
-        raise UsageError(f"Cannot {action} {path}: {error.message.splitlines()[0]}") from error
+        cause = error.message.partition("\n")[0] or type(error).__name__
+        raise UsageError(f"Cannot {action} {path}: {cause}") from error
 
 
 def exists(path: str) -> bool:
@@ -42,6 +43,8 @@ def list_folder(folder: str) -> list[str]:
     """The names in a folder; none if it is not one."""
     with explained("list", folder):
         names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    # ram:// also lists the ends of the names of siblings that start with the folder's.
+    names = [name for name in names if is_local(folder) or exists(join(folder, name))]
     return sorted(name.strip("/") for name in names)
 
 

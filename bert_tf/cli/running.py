@@ -19,6 +19,8 @@ def command(name: str, options_type: type[Options]) -> Callable[[Callable[..., N
 
     def decorate(work: Callable[[dict[str, Any]], None]) -> Main:
         def main(argv: Sequence[str] | None = None) -> None:
+            # So that a terminated command, like an interrupted one, removes its half-written files.
+            earlier = signal.signal(signal.SIGTERM, _terminate)
             try:
                 work(parse_flags(options_type, name, work.__doc__ or "", argv))
             except UsageError as error:
@@ -30,11 +32,17 @@ def command(name: str, options_type: type[Options]) -> Callable[[Callable[..., N
             except BrokenPipeError:  # As with `| head`. Nothing more may be flushed to it.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 sys.exit(128 + signal.SIGPIPE)
+            finally:
+                signal.signal(signal.SIGTERM, earlier)
 
         main.__doc__ = work.__doc__
         return main
 
     return decorate
+
+
+def _terminate(number: int, _: object) -> NoReturn:
+    raise Stopped("Terminated.", number)
 
 
 def _exit(message: str, status: int) -> NoReturn:

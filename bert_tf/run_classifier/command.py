@@ -1,6 +1,7 @@
 """--do_train, --do_eval and --do_predict, for our records and for Google's layouts alike."""
 
 import dataclasses
+import gc
 import os
 
 import numpy as np
@@ -33,6 +34,7 @@ def train_and_score(options: TrainOptions, progress: Progress) -> Run:
     with devices.failures_explained():
         prepare = _train if options.trains else _open_trained
         run, dataset = prepare(options, scored, devices, progress)
+        gc.collect()  # Reference cycles hold the model and its moments.
         if dataset and scored:
             _score(run, dataset, scored, options, devices, progress)
     return run

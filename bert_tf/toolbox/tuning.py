@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -62,6 +63,7 @@ def tune_options(options: TuneOptions, progress: Progress) -> Tuning:
             values = ", ".join(f"{name} {x:g}" for name, x in search.trials[-1].values.items())
             progress.note(f"Trial {done + 1} of {total}: {values}")
             _finish_trial(search, dataset, pretrained, options, devices, progress)
+            gc.collect()  # Reference cycles hold the trial's model and its moments.
             search.write()
             search.keep_only_best()
     if (best := search.best) is None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import gc
 from typing import Any
 
 import numpy as np
@@ -41,7 +40,6 @@ def fine_tune(
     keep_head: bool = False,
 ) -> Run:
     """`keep_head` says that a head in the checkpoint is for these labels, in this order."""
-    gc.collect()  # An earlier training's gigabytes may be held by nothing but a cycle.
     check_fit(dataset.task, dataset.folder, pretrained, options)
     if is_run(pretrained.name):
         keep_head = Run.open(pretrained.name).task.labels == dataset.task.labels

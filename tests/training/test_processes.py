@@ -128,8 +128,10 @@ def test_two_workers_update_as_one_device_does(records, one_device, tmp_path):
     assert len(list((tmp_path / "logs").iterdir())) == 1  # Only the chief writes.
 
 
-def test_when_a_worker_is_killed_the_other_exits_and_both_can_resume(records, tmp_path):
-    options = {"data_dir": records, "output_dir": tmp_path, **support.QUICK, "num_train_epochs": 12}
+def test_when_a_worker_is_killed_the_other_exits_and_sigterm_stops_both_and_both_resume(
+    records, tmp_path
+):
+    options = {"data_dir": records, "output_dir": tmp_path, **support.QUICK, "num_train_epochs": 20}
     with trainers(2, **options) as (chief, other):
         wait_for_a_new_checkpoint(tmp_path, [chief, other])
         other.kill()
@@ -137,10 +139,16 @@ def test_when_a_worker_is_killed_the_other_exits_and_both_can_resume(records, tm
     assert chief.returncode == 2, output
     assert "Lost contact with another worker" in output
     with trainers(2, **options) as workers:
+        wait_for_a_new_checkpoint(tmp_path, workers)
+        workers[1].terminate()
+        outputs = [worker.communicate(timeout=300)[0] for worker in workers]
+    assert [worker.returncode for worker in workers] == [143, 143], outputs
+    assert all("Saved at step" in output for output in outputs)
+    with trainers(2, **options) as workers:
         outputs = [worker.communicate(timeout=300)[0] for worker in workers]
     assert [worker.returncode for worker in workers] == [0, 0], outputs
     assert all("Resuming at step" in output for output in outputs)
-    assert json.loads((tmp_path / "run.json").read_text())["history"][-1]["step"] == 48
+    assert json.loads((tmp_path / "run.json").read_text())["history"][-1]["step"] == 80
 
 
 def test_a_run_killed_at_random_moments_ends_with_the_same_weights(

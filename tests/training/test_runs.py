@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 
@@ -43,6 +44,11 @@ def test_a_run_learns_and_records_how_to_repeat_it(tiny_run, tiny_records, tiny_
     tags = {value.tag for event in events for value in event.summary.value}
     assert {"train/loss", "train/learning_rate", "dev/macro_f1"} <= tags
     assert len(list((tiny_run / "state").glob("*.index"))) == 1
+
+
+def test_tensorboard_starts_and_reads_the_logs(tiny_run):
+    result = support.python("-m", "tensorboard.main", "--inspect", "--logdir", tiny_run / "logs")
+    assert re.search(r"last_step +90", result.stdout), result.stderr
 
 
 def test_a_finished_run_says_so_and_is_left_alone_even_after_a_move(
