@@ -34,7 +34,7 @@ def start_tensorflow() -> None:
 
 @contextlib.contextmanager
 def _collection_paused() -> Iterator[None]:
-    """The import makes half a million lasting objects, which the collector would scan repeatedly."""
+    """The import makes a great many lasting objects, which the collector would scan again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -11,6 +11,9 @@ import sys
 import pytest
 
 from bert_tf.__main__ import COMMANDS
+from bert_tf.cli.flags import parse_flags
+from bert_tf.options.data import PrepareOptions
+from bert_tf.options.training import TrainOptions
 from tests import support
 
 WITHOUT_HEAVY_IMPORTS = """
@@ -78,10 +81,14 @@ def test_a_mistake_exits_2_with_one_message(tmp_path, monkeypatch, capsys, comma
     assert not (tmp_path / "out").exists()
 
 
-def test_flags_win_over_the_config_file(tmp_path):
-    from bert_tf.cli.flags import parse_flags
-    from bert_tf.options.training import TrainOptions
+def test_a_value_may_start_with_a_dash_and_a_switch_may_precede_the_file():
+    argv = shlex.split("--context a.xml --labels -1,0,1 --do_lower_case false --output_dir out")
+    options = PrepareOptions(**parse_flags(PrepareOptions, "prepare", "", argv))
+    assert (options.context, options.file, options.labels) == (True, "a.xml", ("-1", "0", "1"))
+    assert options.do_lower_case is False
 
+
+def test_flags_win_over_the_config_file(tmp_path):
     (tmp_path / "c.yaml").write_text(
         "output_dir: a\nlearning_rate: 3e-5\nseed: 1\nlabels: [no, yes]\n"
     )

@@ -3,13 +3,14 @@
 import argparse
 import dataclasses
 import difflib
+import sys
 import typing
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from bert_tf.errors import UsageError
-from bert_tf.options.base import Options, kind_of
+from bert_tf.options.base import BOOLEANS, Options, kind_of
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,7 +33,9 @@ def parse_flags(
     for field in sorted(fields, key=lambda field: not _is_required(field)):
         _add_flag(parser, field)
     parser.add_argument("--config", metavar="FILE.yaml", help="any of these options; flags win")
-    known, extra = parser.parse_known_args(argv)
+    known, extra = parser.parse_known_args(
+        _attached(sys.argv[1:] if argv is None else argv, fields)
+    )
     names = [field.name for field in fields]
     if extra:
         hint = _suggestion(extra[0].lstrip("-").partition("=")[0], names)
@@ -45,6 +48,21 @@ def parse_flags(
             parser.error(f"{_spelling(field)} is missing: {field.metadata['help']}")
     options_type(**given)  # So that a wrong value is refused before TensorFlow is imported.
     return given
+
+
+def _attached(argv: Sequence[str], fields: Sequence[dataclasses.Field]) -> list[str]:
+    """Settles what argparse gets wrong: `--labels -1,0,1`, and `--context FILE`."""
+    is_switch = {f"--{field.name}": kind_of(field) is bool for field in fields}
+    words: list[str] = []
+    for word in argv:
+        last = words[-1] if words else ""
+        if is_switch.get(last) and word.lower() not in BOOLEANS:
+            words[-1:] = [f"{last}=true", word]
+        elif last in is_switch and not word.startswith("--"):
+            words[-1] = f"{last}={word}"
+        else:
+            words.append(word)
+    return words
 
 
 def _is_required(field: dataclasses.Field) -> bool:

@@ -86,6 +86,8 @@ def _pairs_in_file(path: str, keys: set[str]) -> list[tuple[Any, Any]]:
     except ValueError as error:
         raise UsageError(f"Cannot read --label_map {path}. Save it as UTF-8. {error}") from error
     lines = [line for line in content.split("\n") if line.strip()]
+    if not lines:
+        raise UsageError(f"--label_map {path} is empty.")
     if all("=" in line for line in lines):
         return [_pair(line) for line in lines]
     if "0" not in keys and str(len(lines)) in keys:

@@ -19,6 +19,8 @@ FRACTION: Rule = (lambda value: 0 <= value < 1, "at least 0 and below 1")
 PROBABILITY: Rule = (lambda value: 0 <= value <= 1, "from 0 to 1")
 SEED: Rule = (lambda value: 0 <= value < 2**31, f"from 0 to {2**31 - 1}")
 
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 
@@ -64,9 +66,9 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
 
 def _converted(name: str, kind: Any, value: Any, rule: Rule | None) -> Any:
     if kind is bool:
-        if (word := str(value).lower()) not in ("true", "false", "1", "0", "yes", "no"):
+        if str(value).lower() not in BOOLEANS:
             raise UsageError(f"{name} is {value}. Give true or false.")
-        return word in ("true", "1", "yes")
+        return BOOLEANS[str(value).lower()]
     if kind in (int, float):
         try:
             value = kind(str(value))

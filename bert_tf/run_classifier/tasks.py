@@ -48,16 +48,18 @@ def read_task_file(folder: str, file: TaskFile, labels: tuple[str, ...]) -> pd.D
     """As Google reads it: split at tabs, with no quoting. A file without labels gets the first."""
     path = storage.join(folder, file.name)
     try:
-        lines = re.split("\r?\n", storage.read_bytes(path).decode("utf-8-sig"))
+        lines = re.split("\r\n|\r|\n", storage.read_bytes(path).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8. Save it as UTF-8. {error}") from error
     rows = []
     for number, line in enumerate(lines, 1):
         cells = line.split("\t")
-        if not line or (file.header and number == 1):
+        if not line.strip() or (file.header and number == 1):
             continue
         if len(cells) <= max(*file.texts, file.label or 0):
             raise UsageError(f"Line {number} of {path} has too few columns. Check --task_name.")
+        if any(cells[lines[0].count("\t") + 1 :]):
+            raise UsageError(f"Line {number} of {path} has more columns than line 1: a stray tab?")
         if file.language is not None and cells[file.language] != "zh":
             continue
         label = labels[0] if file.label is None else cells[file.label].strip()

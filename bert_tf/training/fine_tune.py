@@ -155,7 +155,9 @@ def _train(
     progress: Progress,
 ) -> None:
     train = examples["train"]
+    feed = training_feed(train, run.task, options)
     with devices.strategy.scope():
+        schedule = Schedule(feed.epoch_size, options)
         optimizer = Optimizer(model, options)
         state = ResumeState(run.folder, model, optimizer)
         resumed = state.restore()
@@ -165,8 +167,6 @@ def _train(
     if devices.is_chief:
         state.remove_leftovers()
 
-    feed = training_feed(train, run.task, options)
-    schedule = Schedule(feed.epoch_size, options)
     parts = options.gradient_accumulation_steps
     layout = Layout.plan(
         train.lengths, options.train_batch_size, devices.replicas, parts, devices.use_xla

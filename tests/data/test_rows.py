@@ -84,6 +84,9 @@ def test_a_file_of_names_maps_from_zero_and_refuses_labels_that_count_from_one(t
     assert rows.files["train"].kept()["label"][:2].tolist() == ["财经", "体育"]
     with pytest.raises(UsageError, match="lack 0"):
         read([1, 2] * 3, label_map=tmp_path / "class.txt")
+    (tmp_path / "class.txt").write_text("\n")
+    with pytest.raises(UsageError, match="is empty"):
+        read([1, 0] * 3, label_map=tmp_path / "class.txt")
 
 
 def test_a_rare_label_is_set_aside_unless_it_is_named():

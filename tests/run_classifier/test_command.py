@@ -192,7 +192,7 @@ def test_any_other_task_reads_three_tsv_files_and_keeps_every_test_row(tiny_voca
         (
             "mnli",
             "dev",
-            "head\n" + "x\t" * 8 + "A\tB\tentailment\tneutral\n",
+            "head\t" * 12 + "\n" + "x\t" * 8 + "A\tB\tentailment\tneutral\n",
             ["neutral", "A", "B"],
         ),
         (
@@ -204,7 +204,7 @@ def test_any_other_task_reads_three_tsv_files_and_keeps_every_test_row(tiny_voca
         (
             "xnli",
             "dev",
-            "head\nen\tneutral\t\t\t\t\tA\tB\nzh\tneutral\t\t\t\t\t甲\t乙",
+            "head\t" * 8 + "\nen\tneutral\t\t\t\t\tA\tB\nzh\tneutral\t\t\t\t\t甲\t乙",
             ["neutral", "甲", "乙"],
         ),
     ],
@@ -214,3 +214,10 @@ def test_each_task_is_read_in_its_own_layout(tmp_path, task, split, content, row
     (tmp_path / file.name).parent.mkdir(exist_ok=True)
     (tmp_path / file.name).write_bytes(content.encode())
     assert read_task_file(str(tmp_path), file, TASK_LABELS[task]).to_numpy().tolist() == [row]
+
+
+def test_a_stray_tab_in_a_tasks_file_is_refused_and_not_read_as_another_text(tmp_path):
+    with (write_mrpc(tmp_path) / "dev.tsv").open("a", encoding="utf-8") as file:
+        file.write("1\t1\t2\t今天\t好\t很棒\n")
+    with pytest.raises(UsageError, match=r"Line 6 .* stray tab"):
+        read_task_file(str(tmp_path), TASK_FILES["mrpc"]["dev"], TASK_LABELS["mrpc"])

@@ -193,7 +193,7 @@ def test_the_accelerator_step_holds_only_ops_that_tpus_have(head):
     devices_of = {
         op: {k.device_type for k in kernels.get_registered_kernels_for_op(op).kernel} for op in ops
     }
-    # This build lists no TPU kernels. TPUs compile through the same bridge, less some ops and types.
+    # This build lists no TPU kernels. TPUs use the same bridge, less some ops and types.
     assert {op for op in ops if "XLA_GPU_JIT" not in devices_of[op]} == set()
     assert not ops & tpu_replication._UNSUPPORTED_OPS
     types = {tf.as_dtype(x.type).name for node in nodes for x in node.attr.values() if x.type}
