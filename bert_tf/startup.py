@@ -17,6 +17,8 @@ _LEVEL, _QUIET = "TF_CPP_MIN_LOG_LEVEL", "3"
 def start_tensorflow() -> None:
     os.environ.setdefault(_LEVEL, _QUIET)
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    # Else even `prepare` takes all of each GPU's memory.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     with native_logs_muted(), _collection_paused():
         import keras

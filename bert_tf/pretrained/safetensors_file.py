@@ -1,6 +1,8 @@
 """Safetensors files: Hugging Face's, and those of our own runs, which use Google's names."""
 
+import os
 import re
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -35,8 +37,12 @@ def write_safetensors(tensors: Tensors, path: str) -> None:
         return
     try:  # Straight to the file, which saves two copies of the weights in memory.
         with storage.replacing(path) as partial:
+            # The library's file is private to its owner, unlike the rest of the run.
+            Path(partial).touch()
+            usual_mode = os.stat(partial).st_mode
             safetensors.numpy.save_file(tensors, partial)
-    except safetensors.SafetensorError as error:
+            os.chmod(partial, usual_mode)
+    except (OSError, safetensors.SafetensorError) as error:
         raise UsageError(f"Cannot write {path}: {error}") from error
 
 

@@ -43,6 +43,6 @@ def adopt(
         devices.from_each_worker(0)
     progress.note(
         f"{run.folder} now holds the classifier {pretrained.name}. Its labels are taken to be "
-        f"{', '.join(task.labels)}, in that order; if they are not, start again with --labels."
+        f"{', '.join(task.labels)}, in that order; if not, give --labels and a new --output_dir."
     )
     return run

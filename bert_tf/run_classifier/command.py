@@ -10,7 +10,6 @@ from scipy import special
 from bert_tf import storage
 from bert_tf.analysis.metrics import write_eval_results
 from bert_tf.data.dataset import Dataset, is_dataset, open_dataset
-from bert_tf.data.labels import key
 from bert_tf.data.task import Task
 from bert_tf.errors import UsageError
 from bert_tf.options.training import TrainOptions
@@ -63,8 +62,9 @@ def _open_trained(
 ) -> tuple[Run, Dataset | None]:
     """As in Google's script, a model in --output_dir comes before --init_checkpoint."""
     source = _resolved(options.init_checkpoint)
-    if is_run(options.output_dir):
-        run = Run.open(options.output_dir)
+    run = Run.open(options.output_dir) if is_run(options.output_dir) else None
+    # With nothing to score, the command is an adoption, and is compared with the run as one.
+    if run and run.record["best"] and (scored or source is None):
         _check_not_overruled(run, source, options)
     elif source and is_run(source):
         run = Run.open(source)
@@ -84,14 +84,21 @@ def _open_trained(
         check_fit(task, str(options.data_dir), pretrained, options)
         return adopt(task, pretrained, tensors, options, devices, progress), dataset
 
-    text = run.task.text
-    length = options.max_seq_length or text.max_seq_length
-    given = Given(dataclasses.replace(text, max_seq_length=length), run.task.labels)
-    dataset = _open_for_scoring(given, scored, options, progress)
-    if dataset:
-        check_fit(dataset.task, dataset.folder, find_pretrained(run.folder), options)
-        if list(map(key, dataset.task.labels)) != list(map(key, run.task.labels)):
-            raise UsageError(f"{dataset.folder} and {run.folder} have different labels.")
+    run.weights_path()
+    length = options.max_seq_length or run.task.text.max_seq_length
+    text = dataclasses.replace(run.task.text, max_seq_length=length)
+    dataset = _open_for_scoring(
+        Given(text, run.task.labels, model=run.task), scored, options, progress
+    )
+    checked = dataset or run
+    check_fit(checked.task, checked.folder, find_pretrained(run.folder), options)
+    theirs, ours = checked.task.to_json(), run.task.to_json()
+    for name in ("labels", "pair", "clean", "truncation"):
+        if theirs[name] != ours[name]:
+            raise UsageError(
+                f"{checked.folder} has {name} = {theirs[name]}, but {run.folder} was trained with "
+                f"{ours[name]}. Score the file itself with bert-tf evaluate or predict."
+            )
     return run, dataset
 
 

@@ -35,6 +35,7 @@ class Given:
     text: TextSettings
     labels: tuple[str, ...] | None
     classes: int = 0  # Of the checkpoint's head, where that is used as it is.
+    model: Task | None = None
 
 
 def given_by_flags(options: TrainOptions, vocabulary: AnyVocabulary) -> Given:
@@ -79,7 +80,8 @@ def open_foreign(
 def _read_own_task(
     folder: str, given: Given, splits: list[str], progress: Progress
 ) -> tuple[Task, dict[str, pd.DataFrame]]:
-    labels, columns, rows = given.labels, None, {}
+    labels, rows = given.labels, {}
+    columns, label_map = (given.model.columns, given.model.label_map) if given.model else (None, {})
     # The labels and their order come from train.tsv, even where only dev.tsv is scored.
     if "train" in splits or (labels is None and storage.exists(storage.join(folder, "train.tsv"))):
         with _local(folder, "train") as path:
@@ -91,6 +93,7 @@ def _read_own_task(
     for split in (split for split in splits if split != "train"):
         with _local(folder, split) as path:
             pair = columns.text_b is not None if columns else given.text.pair or None
+            pair = given.text.pair if given.model else pair
             table, columns = open_columns(
                 path,
                 ReaderOptions(),
@@ -101,7 +104,7 @@ def _read_own_task(
             )
             if split == "dev":
                 file = LabelledFile.read(table, columns)
-                file.adopt_labels(labels, {})
+                file.adopt_labels(labels, label_map)
                 rows[split] = _kept(file, progress)
             else:  # Every row stays, since test_results.tsv is matched to them by position.
                 cells = table.read().cells

@@ -18,6 +18,7 @@ from bert_tf.pretrained.safetensors_file import read_safetensors
 from bert_tf.pretrained.sources import CONFIG_FILE
 from bert_tf.progress import Progress
 from bert_tf.serving import export_folder
+from bert_tf.serving.batching import CPU_BATCH_TOKENS
 from bert_tf.serving.loading import load_predictor, open_run, run_predictor
 from bert_tf.serving.predictor import Predictor
 from bert_tf.serving.saved_model import write_saved_model
@@ -130,10 +131,12 @@ def _check(written: Predictor, run: Run, samples: Sequence[Sequence[str]]) -> di
 
 
 def _check_int8(written: Predictor, run: Run, dev: TestSet, progress: Progress) -> dict[str, float]:
+    # This runs on the CPU, which may lack the precision that a GPU beside it has.
+    precision = "float32" if tf.config.get_visible_devices("GPU") else "auto"
+    reference = dataclasses.replace(run_predictor(run, precision), batch_tokens=CPU_BATCH_TOKENS)
     with progress.bar("Checking on dev", 2 * len(dev.rows), "rows") as advance:
         before, after = (
-            model.probabilities(*dev.segments, advance=advance)
-            for model in (run_predictor(run, "auto"), written)
+            model.probabilities(*dev.segments, advance=advance) for model in (reference, written)
         )
     old, new = (macro_f1(dev.label_ids, x.argmax(axis=1)) for x in (before, after))
     if old - new > INT8_MOST_F1_LOST or np.isnan(after).any():
@@ -156,5 +159,8 @@ def _publish(stage: str, export_dir: str) -> str:
             storage.move_folder(stage, folder)
             return folder
         except UsageError:
+            if not storage.is_local(folder):  # There the move is not one step.
+                storage.remove(folder)
+                raise
             if not export_folder.is_export(folder):  # Else another export just took the number.
                 raise

@@ -21,6 +21,7 @@ _IDENTITY = {
     "init_sha256": "the weights of --init_checkpoint",
     "labels": "the labels",
     "max_seq_length": "max_seq_length",
+    "pair": "the number of texts a row",
     "clean": "the cleaning",
     "truncation": "the truncation",
     "vocab_sha256": "the vocabulary",

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import json
 import os
+import signal
 from collections.abc import Iterator
 
 import tensorflow as tf
@@ -14,6 +15,7 @@ from bert_tf.hardware import fast_precisions, unused_gpu_reason
 from bert_tf.options.training import TrainOptions
 from bert_tf.progress import Progress
 from bert_tf.startup import native_logs_muted
+from bert_tf.training.signals import handling_signals
 
 # Longer than the chief's slowest save or compilation, during which the others wait.
 WORKER_TIMEOUT_SECONDS = 900
@@ -90,7 +92,8 @@ def connect(options: TrainOptions, progress: Progress) -> Devices:
         with native_logs_muted():
             strategy = _cluster_strategy() if workers > 1 else _local_strategy(kind)
             # XLA announces its first compilation, so let that be this one.
-            tf.function(tf.negative, jit_compile=True, autograph=False)(tf.constant(1.0))
+            if options.use_xla is not False:
+                tf.function(tf.negative, jit_compile=True, autograph=False)(tf.constant(1.0))
     precision = precisions[0] if options.precision == "auto" else options.precision
     use_xla = kind == "TPU" or (kind == "GPU" if options.use_xla is None else options.use_xla)
     devices = Devices(strategy, kind, precision, use_xla, workers, is_chief)
@@ -135,7 +138,15 @@ def _cluster_strategy() -> tf.distribute.Strategy:
     communication = tf.distribute.experimental.CommunicationOptions(
         timeout_seconds=WORKER_TIMEOUT_SECONDS
     )
-    return tf.distribute.MultiWorkerMirroredStrategy(communication_options=communication)
+    try:
+        # It waits for the others in C++, where Python's signal handlers never get to run.
+        with handling_signals(signal.SIG_DFL):
+            return tf.distribute.MultiWorkerMirroredStrategy(communication_options=communication)
+    except (tf.errors.OpError, RuntimeError, ValueError) as error:
+        raise UsageError(
+            f"Could not join the cluster: {_first_line(error)}. Check that "
+            "each worker has its own index in TF_CONFIG, and that its port is free."
+        ) from error
 
 
 @functools.cache
@@ -151,6 +162,10 @@ def _tpu_strategy(
         return tf.distribute.TPUStrategy(resolver)
     except (ValueError, RuntimeError, OSError, ImportError, tf.errors.OpError) as error:
         raise UsageError(
-            f"Could not start the TPU: {str(error).strip().splitlines()[0]} Check --tpu_name, "
+            f"Could not start the TPU: {_first_line(error)} Check --tpu_name, "
             "--tpu_zone and --gcp_project, and that the package tensorflow-tpu is installed."
         ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

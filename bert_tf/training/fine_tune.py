@@ -11,6 +11,7 @@ from bert_tf.data.batches import Layout, replica_batches
 from bert_tf.data.dataset import Dataset
 from bert_tf.data.examples import Examples
 from bert_tf.data.feed import training_feed
+from bert_tf.data.labels import checked_labels
 from bert_tf.data.task import Task
 from bert_tf.errors import UsageError
 from bert_tf.modeling.classifier import BertClassifier
@@ -114,7 +115,7 @@ def check_fit(task: Task, folder: str, pretrained: Pretrained, options: TrainOpt
             f"{folder} has max_seq_length {text.max_seq_length}, not "
             f"{options.max_seq_length}. {again} that length, or leave the flag out."
         )
-    if options.labels not in (None, task.labels):
+    if options.labels and checked_labels(options.labels) != task.labels:
         raise UsageError(
             f"{folder} has the labels {','.join(task.labels)}. "
             f"{again} --labels, or leave the flag out."

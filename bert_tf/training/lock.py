@@ -36,6 +36,8 @@ def _file_lock(path: str) -> Iterator[None]:
         held = filelock.FileLock(path).acquire(blocking=False)
     except filelock.Timeout:
         raise _taken(path) from None
+    except OSError as error:
+        raise UsageError(f"Cannot write in {os.path.dirname(path)}: {error.strerror}.") from error
     with held:
         yield
 

@@ -18,11 +18,17 @@ def deferred_signals() -> Iterator[Callable[[], int]]:
             raise KeyboardInterrupt
         received = number
 
+    with handling_signals(handle):
+        yield lambda: received
+
+
+@contextlib.contextmanager
+def handling_signals(handler: Any) -> Iterator[None]:
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    earlier = {number: signal.signal(number, handle) for number in numbers}
+    earlier = {number: signal.signal(number, handler) for number in numbers}
     try:
-        yield lambda: received
+        yield
     finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+        for number, previous in earlier.items():
+            signal.signal(number, previous)

@@ -8,11 +8,13 @@ import os
 import tensorflow as tf
 
 from bert_tf import storage
+from bert_tf.errors import UsageError
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.pretrained.weights import classifier_variables
 from bert_tf.training.optimizer import Optimizer
 
 STATE_FOLDER = "state"
+_POINTER = "checkpoint"  # The manager's file that names the latest.
 
 
 class ResumeState:
@@ -35,6 +37,11 @@ class ResumeState:
 
     def restore(self) -> bool:
         if (latest := self._manager.latest_checkpoint) is None:
+            if _POINTER in storage.list_folder(self._folder):
+                raise UsageError(
+                    f"Cannot read {storage.join(self._folder, _POINTER)}. Try again, or delete "
+                    f"{self._folder} to train from the start."
+                )
             return False
         with storage.explained("resume from", latest):
             self._checkpoint.restore(latest).assert_consumed()
@@ -50,8 +57,13 @@ class ResumeState:
 
     def remove_leftovers(self) -> None:
         """Of a save that was killed or ran out of disk."""
-        state = tf.train.get_checkpoint_state(self._folder)
+        names, state = (
+            storage.list_folder(self._folder),
+            tf.train.get_checkpoint_state(self._folder),
+        )
+        if state is None and _POINTER in names:  # TensorFlow hides a failed read as "no state".
+            return
         kept = f"{os.path.basename(state.model_checkpoint_path)}." if state else None
-        for name in storage.list_folder(self._folder):
-            if name != "checkpoint" and not (kept and name.startswith(kept)):
+        for name in names:
+            if name != _POINTER and not (kept and name.startswith(kept)):
                 storage.remove(storage.join(self._folder, name))

@@ -50,7 +50,9 @@ class Trainer(orbit.StandardTrainer):
         self.compute_gradients = self._gradients
         if devices.use_xla:
             self.compute_gradients = tf.function(self._gradients, jit_compile=True, autograph=False)
-        self._update = tf.function(update, jit_compile=True, autograph=False)
+        self._update = tf.function(
+            update, jit_compile=options.use_xla is not False, autograph=False
+        )
 
     @tf.autograph.experimental.do_not_convert
     def train_step(self, iterator: tf.distribute.DistributedIterator) -> None:

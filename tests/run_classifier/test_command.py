@@ -120,8 +120,27 @@ def test_a_classifier_that_googles_script_fine_tuned_is_used_as_it_is(tmp_path):
         None, tmp_path / "named", do_train=False, init_checkpoint=theirs, labels="no,yes"
     )
     assert api.load(named).labels == ("no", "yes")
+    with pytest.raises(UsageError, match="differs in the labels"):
+        api.train(None, named, do_train=False, init_checkpoint=theirs, labels="yes, no")
     with pytest.raises(UsageError, match="has 2 classes"):
         api.train(None, tmp_path / "wrong", do_train=False, init_checkpoint=theirs, labels="a,b,c")
+
+
+def test_a_run_is_scored_through_its_label_map_and_only_on_data_cleaned_its_way(
+    tiny_run, tiny_checkpoint, tmp_path
+):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    swap = {"positive": "negative", "negative": "positive"}
+    record = json.loads((run / "run.json").read_text()) | {"label_map": swap}
+    (run / "run.json").write_text(json.dumps(record))
+    support.reviews(30, 7).replace(swap).to_csv(tmp_path / "dev.tsv", sep="\t", index=False)
+    api.train(tmp_path, run, do_eval=True)
+    assert eval_results(run)["eval_accuracy"] > 0.9
+    strict = api.prepare(
+        support.reviews(30), tmp_path / "strict", init_checkpoint=tiny_checkpoint, clean="strict"
+    )
+    with pytest.raises(UsageError, match="clean = strict"):
+        api.train(strict, run, do_eval=True)
 
 
 def test_scoring_with_a_head_that_was_never_trained_is_refused(tiny_checkpoint, tmp_path):

@@ -43,6 +43,7 @@ def test_a_run_learns_and_records_how_to_repeat_it(tiny_run, tiny_records, tiny_
     events = tf.compat.v1.train.summary_iterator(str(log))
     tags = {value.tag for event in events for value in event.summary.value}
     assert {"train/loss", "train/learning_rate", "dev/macro_f1"} <= tags
+    assert (tiny_run / "model.safetensors").stat().st_mode == (tiny_run / "run.json").stat().st_mode
     assert len(list((tiny_run / "state").glob("*.index"))) == 1
 
 
@@ -118,6 +119,12 @@ def test_a_signal_saves_a_full_disk_loses_nothing_and_resuming_equals_going_stra
         patch.setattr(tf.train.Checkpoint, "_write", no_space)
         api.train(tiny_records, run, **AS_TINY_RUN)
     assert set(os.listdir(run / "state")) == saved
+
+    pointer = (run / "state/checkpoint").read_bytes()
+    (run / "state/checkpoint").write_text("unreadable")
+    with pytest.raises(UsageError, match="Cannot read"):
+        api.train(tiny_records, run, **AS_TINY_RUN)
+    (run / "state/checkpoint").write_bytes(pointer)
 
     record = api.train(tiny_records, run, **AS_TINY_RUN, save_checkpoints_steps=7).record
     assert (
