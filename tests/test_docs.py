@@ -32,6 +32,7 @@ def test_every_command_line_in_the_docs_has_valid_flags(monkeypatch):
         raise StopIteration
 
     monkeypatch.setattr(running, "parse_flags", parse_only)
+    monkeypatch.setenv("BERT_TF_API_KEY", "k" * 32)  # As the page of the service does.
     for block in (block for page in PAGES for block in blocks(page, "sh")):
         for name, rest in COMMAND.findall(block.replace("\\\n", " ")):
             module = importlib.import_module(f"bert_tf.{name.replace('make_tfrecords', 'prepare')}")
