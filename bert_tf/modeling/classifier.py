@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from bert_tf.modeling.config import BertConfig
-from bert_tf.modeling.dropout import Dropout
+from bert_tf.modeling.dropout import Dropout, is_static
 from bert_tf.modeling.encoder import BertEncoder
 from bert_tf.modeling.heads import LSTM_DROPOUT, BiLstmHead, by_example
 from bert_tf.modeling.layers import dense
@@ -50,7 +50,8 @@ class BertClassifier(keras.Model):
     def call(self, inputs: Mapping[str, Any], training: bool = False, seeds: Any = None) -> Any:
         features, _ = self.features(inputs, training, seeds)
         rate = self.head.dropout if self.head else self.config.hidden_dropout_prob
-        dropout = Dropout(rate if training else 0, ops.shape(features), "float32", seeds)
+        static = is_static(inputs["input_ids"])
+        dropout = Dropout(rate if training else 0, ops.shape(features), "float32", seeds, static)
         return self.logits(dropout(features))
 
     def features(

@@ -26,19 +26,25 @@ class Seeds(keras.random.SeedGenerator):
         return self._first + ops.array([0, self._drawn], "int32")
 
 
+def is_static(batch: Any) -> bool:
+    return all(isinstance(size, int) for size in ops.shape(batch))
+
+
 class Dropout:
     """Dropout for any number of tensors of one shape, in one forward pass.
 
     Drawing every mask costs a tenth of a CPU step, so one pool is drawn, and each tensor takes the
     window at a random offset. Within a mask the draws are as independent as ever.
 
-    Static shapes mean XLA, which fuses the draws away, and would compile anew for each offset.
+    A `static` batch means XLA, which fuses the draws away, and would compile anew for each offset.
     """
 
-    def __init__(self, rate: float, shape: tuple[Any, ...], dtype: str, seeds: Any) -> None:
+    def __init__(
+        self, rate: float, shape: tuple[Any, ...], dtype: str, seeds: Any, static: bool
+    ) -> None:
         self._rate, self._shape, self._dtype, self._seeds = rate, shape, dtype, seeds
         self._pool = None
-        if rate and not all(isinstance(size, int) for size in shape):
+        if rate and not static:
             self._size = math.prod(shape)
             self._pool = self._draw((self._size + _OFFSETS * _ALIGNMENT,))
 

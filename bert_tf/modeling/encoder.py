@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from bert_tf.modeling.config import BertConfig
-from bert_tf.modeling.dropout import Dropout
+from bert_tf.modeling.dropout import Dropout, is_static
 from bert_tf.modeling.layers import MASKED, Embeddings, TransformerLayer, dense, random_initializer
 
 
@@ -61,7 +61,9 @@ class BertEncoder(keras.Model):
             starts = ops.arange(rows, dtype="int32") * width
 
         def dropout_for(rate: float, *shape: Any) -> Dropout:
-            return Dropout(rate if training else 0, shape, dtype, seeds)
+            return Dropout(
+                rate if training else 0, shape, dtype, seeds, is_static(inputs["input_ids"])
+            )
 
         dropout = dropout_for(config.hidden_dropout_prob, rows * width, config.hidden_size)
         attention_dropout = dropout_for(

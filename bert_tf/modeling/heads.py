@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from bert_tf.modeling.dropout import Dropout
+from bert_tf.modeling.dropout import Dropout, is_static
 from bert_tf.modeling.layers import MASKED, dense
 
 LSTM_UNITS, LSTM_DROPOUT, ATTENTION_UNITS = 128, 0.3, 128
@@ -78,7 +78,7 @@ class BiLstmHead(keras.layers.Layer):
             zip(self.forwards, self.backwards, strict=True)
         ):
             rate = self.dropout if training and index else 0
-            states = Dropout(rate, ops.shape(states), "float32", seeds)(states)
+            states = Dropout(rate, ops.shape(states), "float32", seeds, is_static(states))(states)
             onward, back = forward(states), backward(_at(states, reverse))
             states = ops.concatenate([onward, _at(back, reverse)], axis=2)
         if not self.scorers:

@@ -6,7 +6,7 @@ import tensorflow as tf
 from bert_tf.data.packing import pack
 from bert_tf.errors import UsageError
 from bert_tf.modeling.config import BertConfig
-from bert_tf.modeling.dropout import Dropout, Seeds
+from bert_tf.modeling.dropout import Dropout, Seeds, is_static
 from bert_tf.modeling.encoder import BertEncoder
 from bert_tf.modeling.heads import by_example
 from bert_tf.text.sequences import pad
@@ -53,7 +53,7 @@ def test_low_precision_stays_finite_and_close_on_a_nearly_empty_batch(precision,
 def test_dropout_masks_follow_the_seed_and_have_the_right_rate(rows):
     @tf.function(input_signature=[tf.TensorSpec([rows, 500]), tf.TensorSpec([2], tf.int32)])
     def twice(values, seed):
-        dropout = Dropout(0.1, keras.ops.shape(values), "float32", Seeds(seed))
+        dropout = Dropout(0.1, keras.ops.shape(values), "float32", Seeds(seed), is_static(values))
         return tf.stack([dropout(values), dropout(values)])
 
     def masks(seed):
