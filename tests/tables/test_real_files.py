@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,10 +6,11 @@ import pytest
 
 from bert_tf.tables.columns import Columns, choose_columns
 from bert_tf.tables.reading import open_table
+from tests import support
 
 ROOT = Path(__file__).parents[2]
 AWKWARD = ROOT / "tests/fixtures/awkward"
-DATA = Path(os.environ.get("BERT_TF_DATA", ROOT / "../shared/data"))
+DATA = support.PUBLIC_DATA
 USUAL = Columns("text", None, "label")
 CHNSENTICORP = Columns("text_a", None, "label")
 HEADERLESS = Columns("column_1", None, "column_2")

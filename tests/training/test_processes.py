@@ -165,7 +165,7 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_weights(
         # Saving at every step, a kill most often falls in a save.
         with trainers(1, **options, save_checkpoints_steps=1) as processes:
             wait_for_a_new_checkpoint(tmp_path, processes)
-            time.sleep(rng.uniform(0, 0.6))
+            time.sleep(rng.uniform(0, 0.3))
     assert not json.loads((tmp_path / "run.json").read_text())["finished"]
     api.train(**options)
     assert (
