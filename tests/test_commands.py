@@ -115,7 +115,7 @@ def test_a_built_wheel_runs_the_main_job_outside_the_checkout_without_noise(
         source,
     ]
     assert support.python("-m", "pip", *install).returncode == 0
-    support.reviews(150).to_csv(tmp_path / "评论.csv", index=False)
+    support.reviews(450).to_csv(tmp_path / "评论.csv", index=False)
 
     def bert_tf(command_line, **settings):
         command = [sys.executable, site / "bin/bert-tf", *shlex.split(command_line)]
@@ -133,12 +133,12 @@ def test_a_built_wheel_runs_the_main_job_outside_the_checkout_without_noise(
         ), result.stderr
         return result.stdout
 
-    assert "150 kept" in bert_tf(
+    assert "450 kept" in bert_tf(
         f"prepare 评论.csv --output_dir 记录 --init_checkpoint {tiny_checkpoint}"
     )
     bert_tf(
         "train --data_dir 记录 --output_dir 模型 "
-        "--learning_rate 3e-3 --train_batch_size 8 --num_train_epochs 6"
+        "--learning_rate 3e-3 --train_batch_size 16 --num_train_epochs 10"
     )
     assert "positive" in bert_tf("evaluate --model 模型")
     assert (tmp_path / "模型/evaluation/report.html").exists()
