@@ -35,7 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the folder of public data sets")
     parser.add_argument("folder", help="keeps the records and runs")
-    parser.add_argument("name", choices=data_sets.FILES)
+    parser.add_argument("name", choices=data_sets.NAMES)
     parser.add_argument("--preset", choices=PRESETS, default="default")
     parser.add_argument("--seed", type=int, default=42)
     parser.add_argument("--rows", type=int, help="train on a random sample of this many")

@@ -15,16 +15,32 @@ FILES = {
     "waimai_10k": ("waimai_10k.csv",),
     "thucnews": ("thucnews/dev.txt",),
 }
+NAMES = ("ecisa", "chnsenticorp", "waimai_10k", "thucnews", "pooled")
 
 
 def records(name: str, data: str, folder: str) -> str:
     """Made once, with the defaults."""
     target = f"{folder}/{name}"
-    if not os.path.exists(f"{target}/dataset.json"):
+    if os.path.exists(f"{target}/dataset.json"):
+        return target
+    if name == "pooled":
+        _pooled(data, folder).to_csv(f"{target}.csv", index=False)
+        arguments = [f"{target}.csv", "--dev_fraction=0.04", "--test_fraction=0"]
+    else:
         train, *others = (f"{data}/{file}" for file in FILES[name])
-        flags = map("--{}_file={}".format, ("dev", "test"), others)
-        measure("bert_tf.prepare", train, *flags, "--output_dir", target)
+        arguments = [train, *map("--{}_file={}".format, ("dev", "test"), others)]
+    measure("bert_tf.prepare", *arguments, "--output_dir", target)
     return target
+
+
+def _pooled(data: str, folder: str) -> pd.DataFrame:
+    """No one set has 50,000 rows. These are all of them but test, each with labels of its own."""
+    parts = []
+    for name in FILES:
+        for split in ("train", "eval"):
+            rows = pd.read_parquet(f"{records(name, data, folder)}/{split}.rows.parquet")
+            parts.append(rows[["text"]].assign(label=f"{name} " + rows["label"].astype(str)))
+    return pd.concat(parts)
 
 
 def smaller(records: str, rows: int) -> str:

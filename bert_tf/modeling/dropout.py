@@ -11,7 +11,7 @@ _OFFSETS = 4096
 
 
 class Seeds(keras.random.SeedGenerator):
-    """The seeds of one forward pass, counted up from a tensor (int32, [2]).
+    """The seeds of one forward pass, counted up from a tensor of two integers.
 
     Keras' own generator keeps its state in a mirrored variable, so every replica would draw the
     same masks. This one has no variable: the caller derives the tensor from step and replica.
@@ -23,7 +23,7 @@ class Seeds(keras.random.SeedGenerator):
 
     def next(self, ordered: bool = True) -> Any:
         self._drawn += 1
-        return self._first + ops.array([0, self._drawn], "int32")
+        return self._first + ops.array([0, self._drawn], self._first.dtype)
 
 
 def is_static(batch: Any) -> bool:

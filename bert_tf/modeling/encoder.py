@@ -46,6 +46,15 @@ class BertEncoder(keras.Model):
         for layer in self.transformer_layers[:layers]:
             layer.trainable = False
 
+    def rate_shares(self, bottom: float) -> dict[int, float]:
+        """By variable's id: from 1 for the top layer, by equal factors, to the embeddings'."""
+        from_top = [*reversed(self.transformer_layers), self.embeddings]
+        return {
+            id(variable): bottom ** (depth / (len(from_top) - 1))
+            for depth, layer in enumerate(from_top)
+            for variable in layer.weights
+        }
+
     def call(
         self,
         inputs: Mapping[str, Any],

@@ -63,12 +63,5 @@ class Optimizer:
 
 def _rate_factors(model: BertClassifier, options: TrainOptions) -> dict[int, float]:
     """By variable's id. The top layer and the pooler learn at the full rate."""
-    from_top: list[keras.Layer] = [
-        *reversed(model.encoder.transformer_layers),
-        model.encoder.embeddings,
-    ]
-    return {
-        id(variable): options.bottom_rate_share ** (depth / (len(from_top) - 1))
-        for depth, layer in enumerate(from_top)
-        for variable in layer.weights
-    } | dict.fromkeys(map(id, head_variables(model).values()), options.head_rate_factor)
+    head = dict.fromkeys(map(id, head_variables(model).values()), options.head_rate_factor)
+    return model.encoder.rate_shares(options.bottom_rate_share) | head

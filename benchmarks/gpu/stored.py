@@ -1,0 +1,44 @@
+"""Reads a bundle. It needs only NumPy, so peers can import it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+SCORING_BATCH = 256
+
+Batches = dict[str, Any]  # What `pack` returns, with `label_ids` and `weights`, stacked.
+
+
+def read_config(bundle: str) -> dict[str, Any]:
+    return json.loads(Path(bundle, "bert_config.json").read_bytes())
+
+
+def read_batches(bundle: str, name: str, split: str) -> Batches:
+    """Each feature is [shuffles, steps, ...]."""
+    with np.load(f"{bundle}/{name}.{split}.npz") as stored:
+        return {key: x if key == "weights" else x.astype(np.int32) for key, x in stored.items()}
+
+
+def first_steps(batches: Batches, steps: int | None = None) -> list[Batches]:
+    return [
+        {key: x[0, step] for key, x in batches.items()}
+        for step in range(batches["starts"].shape[1])[:steps]
+    ]
+
+
+def unpacked(steps: list[Batches]) -> list[tuple[np.ndarray, int]]:
+    """Each example's ids and label."""
+    return [
+        (batch["input_ids"].reshape(-1)[start : start + length], int(label))
+        for batch in steps
+        for start, length, label in zip(
+            batch["starts"], batch["lengths"], batch["label_ids"], strict=True
+        )
+        if length
+    ]
+
+
+def count(steps: list[Batches]) -> int:
+    return sum(int(np.count_nonzero(batch["lengths"])) for batch in steps)
