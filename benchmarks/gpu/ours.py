@@ -3,8 +3,9 @@
 import jax
 
 from benchmarks.gpu.jax_step import Step
-from benchmarks.gpu.stored import Batches, count, first_steps, read_batches, read_config
-from benchmarks.timing import CLASSES, TRAINING_WARM_UPS, Timing, run_job, timed
+from benchmarks.gpu.stored import count, read_config, timed_steps
+from benchmarks.gpu.turns import take_turns
+from benchmarks.timing import CLASSES, run_job
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.modeling.config import BertConfig
 from bert_tf.options.training import TrainOptions
@@ -18,22 +19,16 @@ def _step(bundle: str) -> Step:
     return step
 
 
-def train(bundle: str, name: str, steps: str) -> Timing:
-    step, batches = _step(bundle), first_steps(read_batches(bundle, name, "train"), int(steps))
-
-    def one_pass(some: list[Batches]) -> None:
-        jax.block_until_ready([step.train(batch, 2e-5) for batch in some])
-
-    return timed(one_pass, [jax.device_put(batches)], count(batches), TRAINING_WARM_UPS)
+def train(bundle: str, name: str) -> None:
+    step, batches = _step(bundle), jax.device_put(timed_steps(bundle, name, "train"))
+    take_turns(
+        lambda: jax.block_until_ready([step.train(x, 2e-5) for x in batches]), count(batches)
+    )
 
 
-def predict(bundle: str, name: str) -> Timing:
-    step, batches = _step(bundle), first_steps(read_batches(bundle, name, "dev"))
-
-    def one_pass(some: list[Batches]) -> None:
-        jax.block_until_ready([step.logits(batch) for batch in some])
-
-    return timed(one_pass, [jax.device_put(batches)], count(batches), TRAINING_WARM_UPS)
+def predict(bundle: str, name: str) -> None:
+    step, batches = _step(bundle), jax.device_put(timed_steps(bundle, name, "dev"))
+    take_turns(lambda: jax.block_until_ready([step.logits(x) for x in batches]), count(batches))
 
 
 if __name__ == "__main__":

@@ -1,96 +1,48 @@
-"""Trains presets with several seeds on JAX, where a run takes seconds. Prints a JSON line a run."""
+"""Scores presets over several seeds on JAX. The same command resumes, and skips what is done."""
 
 import argparse
-import functools
 import json
-import math
-from typing import Any
+from pathlib import Path
 
-import jax
 import numpy as np
+from scipy import stats
 
-from benchmarks.gpu.jax_step import Step
-from benchmarks.gpu.stored import Batches, first_steps, read_batches, read_config
-from bert_tf.modeling.classifier import BertClassifier
-from bert_tf.modeling.config import BertConfig
+from benchmarks.gpu.trials import Trials
+from benchmarks.processes import print_table
 from bert_tf.options.presets import PRESETS
-from bert_tf.options.training import TrainOptions
-from bert_tf.pretrained.weights import load_encoder
-from bert_tf.training.judging import dev_scores
 
 
-class Trials:
-    def __init__(self, bundle: str, name: str) -> None:
-        self._bundle, self._name = bundle, name
-        self._config = BertConfig(**read_config(bundle))
-        train = read_batches(bundle, name, "train")
-        self._examples = np.count_nonzero(train["lengths"][0])
-        self._classes = int(train["label_ids"].max()) + 1
-        self._train = train
-        self._steps: dict[tuple, Step] = {}
-        self._held_out = functools.cache(
-            lambda split: jax.device_put(first_steps(read_batches(bundle, name, split)))
-        )
-
-    def run(self, preset: str, splits: tuple[str, ...], **flags: Any) -> dict[str, Any]:
-        """The scores of the weights that were best on dev."""
-        layers = self._config.num_hidden_layers
-        options = TrainOptions(output_dir=".", **flags).settled(preset, self._examples, layers)
-        step, draws = self._step_for(options), np.random.default_rng(options.seed)
-        head = step.model.logits.kernel
-        head.assign(draws.normal(0, self._config.initializer_range, head.shape))
-        step.begin(options)
-
-        shuffles, steps = self._train["starts"].shape[:2]
-        total = math.ceil(steps * options.num_train_epochs)
-        warm_up = int(total * options.warmup_proportion)
-        scored = []
-        for done in range(total):
-            if done % steps == 0:
-                shuffle, order = (options.seed + done // steps) % shuffles, draws.permutation(steps)
-            batch = {key: x[shuffle, order[done % steps]] for key, x in self._train.items()}
-            share = min((done + 1) / (warm_up + 1), (total - done) / (total - warm_up))
-            step.train(batch, options.learning_rate * share)
-            left = -(done + 1) % steps
-            if left == 0 or done + 1 == total or (steps >= 100 and left == steps // 2):
-                scored.append({split: self._scores(step, split) for split in splits})
-        best = max(scored, key=lambda x: (x["dev"]["macro_f1"], -x["dev"]["loss"]))
-        return best | {"history": [round(x["dev"]["macro_f1"], 4) for x in scored]}
-
-    def _step_for(self, options: TrainOptions) -> Step:
-        kind = options.dropout, options.freeze_layers, bool(options.adversarial_size)
-        if kind not in self._steps:
-            config = self._config.with_dropout(options.dropout)
-            model = BertClassifier(config, self._classes, "bfloat16", initializer="zeros")
-            load_encoder(model.encoder, dict(np.load(f"{self._bundle}/weights.npz")), self._bundle)
-            if options.freeze_layers is not None:
-                model.encoder.freeze(options.freeze_layers)
-            self._steps[kind] = Step(model, options)
-        return self._steps[kind]
-
-    def _scores(self, step: Step, split: str) -> dict[str, float]:
-        batches: list[Batches] = self._held_out(split)
-        logits = np.concatenate([step.logits(batch) for batch in batches])
-        labels, lengths = (np.concatenate([x[k] for x in batches]) for k in ("label_ids", "lengths"))
-        return dev_scores(logits[lengths > 0], labels[lengths > 0])
+def interval(values: list[float]) -> str:
+    """The mean, with half of its 95% interval over seeds."""
+    half = stats.sem(values) * stats.t.ppf(0.975, len(values) - 1)
+    return f"{np.mean(values):.3f} ± {half:.3f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle")
-    parser.add_argument("name")
+    parser.add_argument("folder", type=Path, help="keeps each run's scores")
+    parser.add_argument("name", help="a data set in the bundle, such as ecisa or ecisa_500")
     parser.add_argument("presets", nargs="+", choices=PRESETS)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
-    parser.add_argument("--flags", type=json.loads, default={}, help="options of train, as JSON")
-    parser.add_argument("--test", action="store_true", help="once the recipe is chosen")
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(42, 47))
+    parser.add_argument("--dev_only", action="store_true", help="while a recipe is being chosen")
     given = parser.parse_args()
+    given.folder.mkdir(parents=True, exist_ok=True)
     trials = Trials(given.bundle, given.name)
-    splits = ("dev", "test") if given.test else ("dev",)
+    splits = ("dev",) if given.dev_only else ("dev", "test")
+
+    def scores(preset: str, seed: int) -> dict:
+        path = given.folder / f"{given.name}_{preset}_{seed}_{splits[-1]}.json"
+        if not path.exists():
+            path.write_text(json.dumps(trials.run(preset, splits, seed=seed)))
+        return json.loads(path.read_bytes())
+
+    columns = [(split, score) for split in splits for score in ("macro_f1", "accuracy")]
+    rows = []
     for preset in given.presets:
-        for seed in given.seeds:
-            scores = trials.run(preset, splits, seed=seed, **given.flags)
-            run = {"name": given.name, "preset": preset, "flags": given.flags, "seed": seed}
-            print(json.dumps(run | scores), flush=True)
+        runs = [scores(preset, seed) for seed in given.seeds]
+        rows.append([preset, *(interval([x[a][b] for x in runs]) for a, b in columns)])
+    print_table([given.name, *map(" ".join, columns)], rows)
 
 
 if __name__ == "__main__":

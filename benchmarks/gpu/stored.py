@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.timing import CLASSES
+
 SCORING_BATCH = 256
+_TIMED_STEPS = 50
 
 Batches = dict[str, Any]  # What `pack` returns, with `label_ids` and `weights`, stacked.
 
@@ -21,11 +24,17 @@ def read_batches(bundle: str, name: str, split: str) -> Batches:
         return {key: x if key == "weights" else x.astype(np.int32) for key, x in stored.items()}
 
 
-def first_steps(batches: Batches, steps: int | None = None) -> list[Batches]:
-    return [
-        {key: x[0, step] for key, x in batches.items()}
-        for step in range(batches["starts"].shape[1])[:steps]
-    ]
+def read_steps(bundle: str, name: str, split: str) -> list[Batches]:
+    """The first shuffle, a batch at a time."""
+    batches = read_batches(bundle, name, split)
+    steps = range(batches["starts"].shape[1])
+    return [{key: x[0, step] for key, x in batches.items()} for step in steps]
+
+
+def timed_steps(bundle: str, name: str, split: str) -> list[Batches]:
+    """Whole batches only: a short one would cost a static shape as much as a full one."""
+    whole = [x for x in read_steps(bundle, name, split) if x["lengths"].all()][:_TIMED_STEPS]
+    return [x | {"label_ids": x["label_ids"] % CLASSES} for x in whole]
 
 
 def unpacked(steps: list[Batches]) -> list[tuple[np.ndarray, int]]:

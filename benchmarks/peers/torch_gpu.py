@@ -7,7 +7,8 @@ import torch
 from transformers import BertConfig, BertForSequenceClassification
 
 from benchmarks.gpu import stored
-from benchmarks.timing import BATCH, CLASSES, TRAINING_WARM_UPS, Timing, in_batches, run_job, timed
+from benchmarks.gpu.turns import take_turns
+from benchmarks.timing import BATCH, CLASSES, in_batches, run_job
 
 DEVICE = "cuda"
 _WIDTH_MULTIPLE = 8  # For the tensor cores, and so that CUDA graphs have few shapes to record.
@@ -34,15 +35,15 @@ def _in_mode(model: Any, mode: str) -> Any:
     return model if mode == "eager" else torch.compile(model, mode=mode, dynamic=True)
 
 
-def train(bundle: str, name: str, steps: str, mode: str) -> Timing:
-    ours = stored.first_steps(stored.read_batches(bundle, name, "train"), int(steps))
+def train(bundle: str, name: str, mode: str) -> None:
+    ours = stored.timed_steps(bundle, name, "train")
     batches, model = _sorted_batches(ours, BATCH), _classifier(bundle).train()
     random.Random(0).shuffle(batches)
     optimizer = torch.optim.AdamW(model.parameters(), 2e-5, eps=1e-6, fused=True)
     forward = _in_mode(model, mode)
 
-    def one_pass(some: list[Any]) -> None:
-        for batch in some:
+    def one_pass() -> None:
+        for batch in batches:
             with torch.autocast(DEVICE, torch.bfloat16):
                 loss = forward(**batch).loss
             loss.backward()
@@ -51,21 +52,21 @@ def train(bundle: str, name: str, steps: str, mode: str) -> Timing:
             optimizer.zero_grad()
         torch.cuda.synchronize()
 
-    return timed(one_pass, [batches], stored.count(ours), TRAINING_WARM_UPS)
+    take_turns(one_pass, stored.count(ours))
 
 
-def predict(bundle: str, name: str, mode: str) -> Timing:
-    ours = stored.first_steps(stored.read_batches(bundle, name, "dev"))
+def predict(bundle: str, name: str, mode: str) -> None:
+    ours = stored.timed_steps(bundle, name, "dev")
     batches = _sorted_batches(ours, stored.SCORING_BATCH)
     forward = _in_mode(_classifier(bundle).eval().to(torch.bfloat16), mode)
 
     @torch.no_grad()
-    def one_pass(some: list[Any]) -> None:
-        for batch in some:
+    def one_pass() -> None:
+        for batch in batches:
             forward(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"])
         torch.cuda.synchronize()
 
-    return timed(one_pass, [batches], stored.count(ours), TRAINING_WARM_UPS)
+    take_turns(one_pass, stored.count(ours))
 
 
 if __name__ == "__main__":
