@@ -8,8 +8,7 @@ from pathlib import Path
 from benchmarks import data_sets
 from benchmarks.processes import print_table
 from bert_tf import api
-
-PRESETS = ("default", "fast", "best", "plain")
+from bert_tf.options.presets import PRESETS
 
 
 def interval(scores: dict, name: str) -> str:
@@ -39,15 +38,16 @@ def main() -> None:
     parser.add_argument("--preset", choices=PRESETS, default="default")
     parser.add_argument("--seed", type=int, default=42)
     parser.add_argument("--rows", type=int, help="train on a random sample of this many")
+    parser.add_argument("--rare", type=int, help="of those rows, this many have the rarest label")
     parser.add_argument("--dev_only", action="store_true", help="while a recipe is being chosen")
     given = parser.parse_args()
     records = data_sets.records(given.name, given.data, given.folder)
     if given.rows:
-        records = data_sets.smaller(records, given.rows)
+        records = data_sets.smaller(records, given.rows, given.rare)
     run = f"{records}_{given.preset}_{given.seed}"
     api.train(records, run, preset=given.preset, seed=given.seed, progress=api.Terminal())
     rows = score(run, "dev", split="dev")
-    if not given.dev_only:
+    if not given.dev_only and given.name != data_sets.POOLED:
         rows += score(run, "test", split="test")
         if given.name == "ecisa":  # Another domain, with the same labels.
             rows += score(run, "weibo_covid", file=f"{given.data}/weibo_covid.csv")

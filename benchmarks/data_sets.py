@@ -15,7 +15,8 @@ FILES = {
     "waimai_10k": ("waimai_10k.csv",),
     "thucnews": ("thucnews/dev.txt",),
 }
-NAMES = ("ecisa", "chnsenticorp", "waimai_10k", "thucnews", "pooled")
+POOLED = "pooled"  # It has no test split.
+NAMES = (*FILES, POOLED)
 
 
 def records(name: str, data: str, folder: str) -> str:
@@ -23,7 +24,7 @@ def records(name: str, data: str, folder: str) -> str:
     target = f"{folder}/{name}"
     if os.path.exists(f"{target}/dataset.json"):
         return target
-    if name == "pooled":
+    if name == POOLED:
         _pooled(data, folder).to_csv(f"{target}.csv", index=False)
         arguments = [f"{target}.csv", "--dev_fraction=0.04", "--test_fraction=0"]
     else:
@@ -43,11 +44,19 @@ def _pooled(data: str, folder: str) -> pd.DataFrame:
     return pd.concat(parts)
 
 
-def smaller(records: str, rows: int) -> str:
-    """A sample of the training split, with the whole of dev and test."""
-    target = f"{records}_{rows}"
+def smaller(records: str, rows: int, rare: int | None = None) -> str:
+    """A sample of the training split, with the whole of dev and test.
+
+    `rare` of its rows have the rarest label.
+    """
+    target = f"{records}_{rows}" + (f"_{rare}" if rare else "")
     if not os.path.exists(f"{target}/dataset.json"):
-        train = pd.read_parquet(f"{records}/train.rows.parquet").sample(rows, random_state=0)
+        train = pd.read_parquet(f"{records}/train.rows.parquet")
+        is_rare = train["label"] == train["label"].value_counts().idxmin()
+        parts = (
+            [(train[is_rare], rare), (train[~is_rare], rows - rare)] if rare else [(train, rows)]
+        )
+        train = pd.concat(part.sample(count, random_state=0) for part, count in parts)
         train[["text", "label"]].to_csv(f"{target}.csv", index=False)
         flags = (
             f"--dev_file={records}/eval.rows.parquet",

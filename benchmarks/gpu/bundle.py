@@ -41,7 +41,7 @@ def write_splits(records: str, target: Path) -> None:
             batches = packed(feed, BATCH, SHUFFLES)
         else:
             batches = packed(in_order(examples), SCORING_BATCH, 1)
-        np.savez_compressed(target / f"{Path(records).name}.{split}.npz", **batches)  # type: ignore[arg-type]
+        np.savez_compressed(target / f"{Path(records).name}.{split}.npz", **batches)
 
 
 def main() -> None:
@@ -54,7 +54,7 @@ def main() -> None:
     for name in data_sets.NAMES:
         records = data_sets.records(name, given.data, str(given.folder))
         write_splits(records, target)
-        if name != "pooled":
+        if name != data_sets.POOLED:
             write_splits(data_sets.smaller(records, 500), target)
     pretrained = find_pretrained(MODEL)
     (target / "bert_config.json").write_text(json.dumps(dataclasses.asdict(pretrained.config)))

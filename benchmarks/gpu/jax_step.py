@@ -1,4 +1,7 @@
-"""Our `modeling/` on Keras' JAX backend, with the arithmetic of `training/step.py` around it."""
+"""Our `modeling/` on Keras' JAX backend, with the arithmetic of `training/step.py` around it.
+
+One thing differs: Optax adds Adam's epsilon after the bias correction, and TensorFlow before it.
+"""
 
 from typing import Any
 

@@ -21,7 +21,7 @@ class Trials:
         self._bundle, self._name = bundle, name
         self._config = BertConfig(**read_config(bundle))
         train = read_batches(bundle, name, "train")
-        self._examples = np.count_nonzero(train["lengths"][0])
+        self._examples = int(np.count_nonzero(train["lengths"][0]))
         self._classes = int(train["label_ids"].max()) + 1
         self._train = train
         self._steps: dict[tuple, Step] = {}

@@ -48,7 +48,7 @@ class BertEncoder(keras.Model):
 
     def rate_shares(self, bottom: float) -> dict[int, float]:
         """By variable's id: from 1 for the top layer, by equal factors, to the embeddings'."""
-        from_top = [*reversed(self.transformer_layers), self.embeddings]
+        from_top: list[keras.Layer] = [*reversed(self.transformer_layers), self.embeddings]
         return {
             id(variable): bottom ** (depth / (len(from_top) - 1))
             for depth, layer in enumerate(from_top)
