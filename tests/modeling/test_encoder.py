@@ -93,3 +93,10 @@ def test_the_lstm_head_equals_keras_own_masked_bidirectional_layers():
 def test_a_config_that_would_compute_wrongly_is_refused(change):
     with pytest.raises(UsageError, match=next(iter(change))):
         BertConfig.from_dict(support.CONFIG | change)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32"])  # JAX takes only the second.
+def test_seeds_count_up_in_the_type_of_the_first(dtype):
+    seeds = Seeds(tf.constant([7, 40], dtype))
+    drawn = [seeds.next().numpy() for _ in range(2)]
+    np.testing.assert_array_equal(drawn, np.array([[7, 41], [7, 42]], dtype), strict=True)
