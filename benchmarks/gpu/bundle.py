@@ -19,7 +19,6 @@ from bert_tf.options.training import TrainOptions
 from bert_tf.pretrained.sources import find_pretrained
 
 SHUFFLES = 3
-_ROW_FEATURES = ("input_ids", "input_mask", "segment_ids", "position_ids")
 
 
 def packed(feed: Feed, size: int, epochs: int) -> Batches:
@@ -29,7 +28,9 @@ def packed(feed: Feed, size: int, epochs: int) -> Batches:
     batches = replica_batches(feed, layout, 0, tf.distribute.InputContext())
     stacked = next(batches.batch(steps).batch(epochs).as_numpy_iterator())
     rows = stacked["starts"].max() // layout.longest + 1
-    return stacked | {name: stacked[name][:, :, :rows].astype(np.uint16) for name in _ROW_FEATURES}
+    return stacked | {
+        k: x[:, :, :rows].astype(np.uint16) for k, x in stacked.items() if x.ndim == 4
+    }
 
 
 def write_splits(records: str, target: Path) -> None:
