@@ -52,10 +52,10 @@ def smaller(records: str, rows: int, rare: int | None = None) -> str:
     target = f"{records}_{rows}" + (f"_{rare}" if rare else "")
     if not os.path.exists(f"{target}/dataset.json"):
         train = pd.read_parquet(f"{records}/train.rows.parquet")
-        is_rare = train["label"] == train["label"].value_counts().idxmin()
-        parts = (
-            [(train[is_rare], rare), (train[~is_rare], rows - rare)] if rare else [(train, rows)]
-        )
+        parts = [(train, rows)]
+        if rare:
+            is_rare = train["label"] == train["label"].value_counts().idxmin()
+            parts = [(train[is_rare], rare), (train[~is_rare], rows - rare)]
         train = pd.concat(part.sample(count, random_state=0) for part, count in parts)
         train[["text", "label"]].to_csv(f"{target}.csv", index=False)
         flags = (

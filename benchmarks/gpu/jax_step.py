@@ -72,13 +72,6 @@ class Step:
         norms = jnp.sqrt(jnp.sum(together * jnp.sum(slope**2, axis=2)[:, None], 2, keepdims=True))
         return batch | {"word_offsets": jnp.where(norms > 0, size * slope / norms, 0)}
 
-    def _gradients(
-        self, weights: Arrays, frozen: Arrays, batch: Batches, key: Any, size: Any
-    ) -> Any:
-        if self._pushes:
-            batch = self._pushed(weights, frozen, batch, key, size)
-        return jax.value_and_grad(self._loss)(weights, frozen, batch, key)
-
     def _updated(
         self,
         state: Any,
@@ -90,7 +83,9 @@ class Step:
         size: Any,
     ) -> Any:
         (weights, moments), (key, later) = state, jax.random.split(key)
-        loss, gradients = self._gradients(weights, frozen, batch, key, size)
+        if self._pushes:
+            batch = self._pushed(weights, frozen, batch, key, size)
+        loss, gradients = jax.value_and_grad(self._loss)(weights, frozen, batch, key)
         moves, moments = self._adam.update(gradients, moments, weights)
         weights = [x - rate * shares[i] * moves[i] for i, x in enumerate(weights)]
         return (weights, moments), later, loss

@@ -18,21 +18,20 @@ from bert_tf.training.judging import dev_scores
 
 class Trials:
     def __init__(self, bundle: str, name: str) -> None:
-        self._bundle, self._name = bundle, name
+        self._bundle = bundle
         self._config = BertConfig(**read_config(bundle))
-        train = read_batches(bundle, name, "train")
-        self._examples = int(np.count_nonzero(train["lengths"][0]))
-        self._classes = int(train["label_ids"].max()) + 1
-        self._train = train
+        self._train = read_batches(bundle, name, "train")
+        self._examples = int(np.count_nonzero(self._train["lengths"][0]))
+        self._classes = int(self._train["label_ids"].max()) + 1
         self._steps: dict[tuple, Step] = {}
         self._held_out = functools.cache(
             lambda split: jax.device_put(read_steps(bundle, name, split))
         )
 
-    def run(self, preset: str, splits: tuple[str, ...], **flags: Any) -> dict[str, Any]:
+    def run(self, preset: str, splits: tuple[str, ...], seed: int) -> dict[str, Any]:
         """The scores of the weights that were best on dev."""
         layers = self._config.num_hidden_layers
-        options = TrainOptions(output_dir=".", **flags).settled(preset, self._examples, layers)
+        options = TrainOptions(output_dir=".", seed=seed).settled(preset, self._examples, layers)
         step, draws = self._step_for(options), np.random.default_rng(options.seed)
         head = step.model.logits.kernel
         head.assign(draws.normal(0, self._config.initializer_range, head.shape))
@@ -51,8 +50,7 @@ class Trials:
             left = -(done + 1) % steps
             if left == 0 or done + 1 == total or (steps >= 100 and left == steps // 2):
                 scored.append({split: self._scores(step, split) for split in splits})
-        best = max(scored, key=lambda x: (x["dev"]["macro_f1"], -x["dev"]["loss"]))
-        return best | {"history": [round(x["dev"]["macro_f1"], 4) for x in scored]}
+        return max(scored, key=lambda x: (x["dev"]["macro_f1"], -x["dev"]["loss"]))
 
     def _step_for(self, options: TrainOptions) -> Step:
         kind = options.dropout, options.freeze_layers, bool(options.adversarial_size)
