@@ -39,7 +39,7 @@ def main() -> None:
     start_tensorflow()
     from bert_tf.analysis.explanation import Explainer
     from bert_tf.data.dataset import open_dataset
-    from bert_tf.serving.loading import open_run, run_predictor
+    from bert_tf.inference.loading import open_run, run_predictor
 
     run = open_run(flags.model, Progress())
     dataset = open_dataset(flags.data_dir or run.record["data_dir"])

@@ -20,7 +20,7 @@ from benchmarks.processes import measure, print_table
 from benchmarks.service_speed import our_command, running
 from benchmarks.timing import in_batches
 from bert_tf import api
-from bert_tf.options.service import ServeOptions
+from bert_tf.options.serve import ServeOptions
 
 SIZES = (1, 1_000, 100_000)
 SMALL = {

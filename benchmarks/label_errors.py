@@ -11,7 +11,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from bert_tf.data.rows import read_labelled
-from bert_tf.options.data import AuditOptions
+from bert_tf.options.audit import AuditOptions
 from bert_tf.progress import Progress
 from bert_tf.startup import start_tensorflow
 
@@ -25,7 +25,7 @@ def main() -> None:
     flags = parser.parse_args()
     labelled = read_labelled(AuditOptions(file=flags.file), Progress())
     start_tensorflow()
-    from bert_tf.toolbox.suspects import find_suspects
+    from bert_tf.baselines.label_errors import find_suspects
 
     rows, labels = labelled.files["train"].kept(), pd.Index(labelled.labels)
     random = np.random.default_rng(flags.seed)

@@ -39,12 +39,12 @@ def train(records: str) -> Timing:
     the warm-up compiles for all of them, and nothing is saved.
     """
     api.start_tensorflow()
-    from bert_tf.data.feed import in_order
+    from bert_tf.data.sampler import sequential_sampler
 
     steps, epochs = _Steps(), TRAINING_WARM_UPS + PASSES
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch("bert_tf.training.fine_tune.training_feed", lambda train, *_: in_order(train)),
+        mock.patch("bert_tf.training.fine_tune.training_sampler", lambda train, *_: sequential_sampler(train)),
         mock.patch("bert_tf.training.state.ResumeState.save"),
         mock.patch("bert_tf.training.run.Run.write_weights"),
         mock.patch("bert_tf.training.fine_tune._SAMPLE_WITHOUT_DEV", 2),
@@ -72,7 +72,7 @@ def products() -> dict[str, float | str]:
     api.start_tensorflow()
     import tensorflow as tf
 
-    from bert_tf.hardware import fast_precisions
+    from bert_tf.training.devices import fast_precisions
 
     precision = fast_precisions()[0]
     left, right = (tf.random.normal(s, dtype=precision) for s in ((2048, 768), (768, 3072)))

@@ -15,7 +15,7 @@ import psutil
 from tabulate import tabulate
 
 from benchmarks.service_speed import Server, our_command, running
-from bert_tf.options.service import ServeOptions
+from bert_tf.options.serve import ServeOptions
 
 DROPPED = 0  # In place of a status: the client hangs up without reading one.
 CLIENTS = 8

@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from bert_tf.options.service import API_KEY_VARIABLE
+from bert_tf.options.serve import API_KEY_VARIABLE
 
 _SECONDS_TO_START = 600
 

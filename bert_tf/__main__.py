@@ -1,9 +1,9 @@
 """`bert-tf COMMAND`, the same as `python -m bert_tf.COMMAND`."""
 
 import importlib
-import importlib.metadata
 import sys
 
+from bert_tf import __version__
 from bert_tf.cli.terminal import show
 
 COMMANDS = (
@@ -28,7 +28,7 @@ def main() -> None:
     if name in COMMANDS:
         importlib.import_module(f"bert_tf.{name}").main(argv)
     elif name == "--version":
-        show(importlib.metadata.version("bert-tf"))
+        show(__version__)
     elif name in ("--help", "-h", "help"):
         show("usage: bert-tf COMMAND [--help]\n\nFine-tune BERT on a file of labelled texts.\n")
         for command in COMMANDS:

@@ -8,27 +8,39 @@
     api.load(api.export(run, "exports/reviews")).predict(["很好吃", "太慢了"])
 
 Mistakes raise `UsageError`. Nothing prints unless `progress=Terminal()` is passed.
-Imports are inside the functions, so that --help and a bad file need not wait for TensorFlow.
+
+The signatures are spelled out for editors, and a test holds them to the options' dataclasses.
+Imports are inside the functions, so that nothing waits for TensorFlow unless it needs it.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import functools
+import inspect
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 
+from bert_tf.artifacts.folders import RECORDS
 from bert_tf.cli.terminal import Terminal as Terminal
+from bert_tf.cli.terminal import show_frame
 from bert_tf.errors import UsageError, needing_extra
-from bert_tf.options.analysis import CompareOptions, EvaluateOptions
-from bert_tf.options.base import Source
-from bert_tf.options.data import AuditOptions, CorpusOptions, PrepareOptions
-from bert_tf.options.distillation import DistillOptions
-from bert_tf.options.explanation import ExplainOptions
-from bert_tf.options.service import ServeOptions
-from bert_tf.options.toolbox import BaselineOptions, TuneOptions
-from bert_tf.options.training import TrainOptions
-from bert_tf.options.using import EmbedOptions, ExportOptions, ModelOptions, PredictOptions
+from bert_tf.options.audit import AuditOptions
+from bert_tf.options.base import Options, Precision, Source, nearest_name
+from bert_tf.options.baseline import BaselineOptions
+from bert_tf.options.compare import CompareOptions
+from bert_tf.options.distill import DistillOptions
+from bert_tf.options.embed import EmbedOptions
+from bert_tf.options.evaluate import EvaluateOptions
+from bert_tf.options.explain import ExplainOptions
+from bert_tf.options.export import ExportOptions
+from bert_tf.options.predict import ModelOptions, PredictOptions
+from bert_tf.options.prepare import CorpusOptions, PrepareOptions
+from bert_tf.options.serve import ServeOptions
+from bert_tf.options.train import TrainOptions
+from bert_tf.options.tune import TuneOptions
 from bert_tf.progress import Progress
 from bert_tf.startup import start_tensorflow
 
@@ -39,188 +51,519 @@ if TYPE_CHECKING:
     from bert_tf.analysis.comparison import Comparison
     from bert_tf.analysis.evaluation import Evaluation
     from bert_tf.analysis.explanation import Explanation
+    from bert_tf.analysis.students import Distilled
+    from bert_tf.baselines.scoring import Baselines
     from bert_tf.data.audit import Audit
     from bert_tf.data.preparation import Corpus
-    from bert_tf.distillation.teaching import Distilled
-    from bert_tf.serving.bulk import Scored
-    from bert_tf.serving.exporting import Export
-    from bert_tf.serving.predictor import Predictor
-    from bert_tf.toolbox.baselines import Baselines
-    from bert_tf.toolbox.tuning import Tuning
+    from bert_tf.exporting.publishing import Export
+    from bert_tf.inference.bulk import Scored
+    from bert_tf.inference.predictor import Predictor
     from bert_tf.training.run import Run
+    from bert_tf.tuning.search import Tuning
 
 Path = str | os.PathLike[str]
 QUIET = Progress()
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_Options = TypeVar("_Options", bound=Options)
+
+
+def _checking_keywords(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    @functools.wraps(function)
+    def checked(*positional: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        names = list(inspect.signature(function).parameters)
+        for name in keywords.keys() - set(names):
+            hint = f" Did you mean {nearest}?" if (nearest := nearest_name(name, names)) else ""
+            raise UsageError(f"api.{function.__name__} has no argument {name}.{hint}")
+        return function(*positional, **keywords)
+
+    return checked
+
+
+def _options(kind: type[_Options], arguments: Mapping[str, Any]) -> _Options:
+    return kind(**{field.name: arguments[field.name] for field in dataclasses.fields(kind)})
 
 
 @dataclasses.dataclass(frozen=True)
 class Prepared:
     folder: str
-    audit: Audit = dataclasses.field(repr=False)
+    audit: Audit
 
     def __fspath__(self) -> str:
         return self.folder
 
 
+@_checking_keywords
 def prepare(
-    file: Source, output_dir: Path, *, progress: Progress = QUIET, **flags: Any
+    file: Source,
+    output_dir: Path,
+    *,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quoting: Literal["double", "escaped", "spark", "none"] | None = None,
+    header: bool | None = None,
+    text_column: str | int | None = None,
+    text_b_column: str | int | None = None,
+    context: bool = False,
+    dev_file: Source = None,
+    test_file: Source = None,
+    dev_fraction: float = 0.1,
+    test_fraction: float = 0.1,
+    label_column: str | int | None = None,
+    group_column: str | int | None = None,
+    labels: str | Sequence[str] | None = None,
+    label_map: Path | Mapping[Any, Any] | None = None,
+    clean: Literal["basic", "weibo", "strict", "none"] = "basic",
+    max_seq_length: int = 128,
+    truncation: Literal["head", "tail", "head_tail"] = "head",
+    init_checkpoint: Path | None = None,
+    vocab_file: Path | None = None,
+    do_lower_case: bool | None = None,
+    seed: int = 42,
+    progress: Progress = QUIET,
 ) -> Prepared:
-    """Turn a labelled file or DataFrame into records. The result also serves as their path."""
-    options = PrepareOptions(file=file, output_dir=os.fspath(output_dir), **flags)
-    corpus = _read_corpus(options, progress)
-    from bert_tf.data.audit import audit_corpus
-    from bert_tf.data.preparation import write_corpus
+    """Turn labelled files or a DataFrame into records. The result also serves as their path."""
+    options = _options(PrepareOptions, locals())
+    inputs = [options.file, options.dev_file, options.test_file]
+    with RECORDS.replacing(options.output_dir, inputs) as stage:
+        corpus = _read_corpus(options, progress)
+        from bert_tf.data.audit import audit_corpus
+        from bert_tf.data.preparation import write_corpus
 
-    found = audit_corpus(corpus)
-    write_corpus(corpus, options, progress)
+        found = audit_corpus(corpus)
+        write_corpus(corpus, stage, options.seed, progress)
     return Prepared(options.output_dir, found)
 
 
-def audit(file: Source, *, progress: Progress = QUIET, **flags: Any) -> Audit:
+@_checking_keywords
+def audit(
+    file: Source,
+    *,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quoting: Literal["double", "escaped", "spark", "none"] | None = None,
+    header: bool | None = None,
+    text_column: str | int | None = None,
+    text_b_column: str | int | None = None,
+    context: bool = False,
+    dev_file: Source = None,
+    test_file: Source = None,
+    dev_fraction: float = 0.1,
+    test_fraction: float = 0.1,
+    label_column: str | int | None = None,
+    group_column: str | int | None = None,
+    labels: str | Sequence[str] | None = None,
+    label_map: Path | Mapping[Any, Any] | None = None,
+    clean: Literal["basic", "weibo", "strict", "none"] = "basic",
+    max_seq_length: int = 128,
+    truncation: Literal["head", "tail", "head_tail"] = "head",
+    init_checkpoint: Path | None = None,
+    vocab_file: Path | None = None,
+    do_lower_case: bool | None = None,
+    seed: int = 42,
+    find_label_errors: bool = False,
+    output: Path | None = None,
+    plain_csv: bool = False,
+    progress: Progress = QUIET,
+) -> Audit:
     """What `prepare` would find, without writing anything."""
-    options = AuditOptions(file=file, **flags)
+    options = _options(AuditOptions, locals())
     corpus = _read_corpus(options, progress)
     from bert_tf.data.audit import audit_corpus
 
     found = audit_corpus(corpus)
     if not options.find_label_errors:
         return found
-    from bert_tf.serving.outputs import check_output, table_writer
-    from bert_tf.toolbox.suspects import find_suspects
+    from bert_tf.baselines.label_errors import report_suspects
 
-    if options.output:
-        check_output(options.output, options.file, options.dev_file, options.test_file)
-    suspects = find_suspects(corpus.all_rows(), options.seed, progress)
-    if options.output:
-        with table_writer(options.output) as write:
-            write(suspects)
-    return dataclasses.replace(found, suspects=suspects)
+    return dataclasses.replace(found, suspects=report_suspects(corpus, options, progress))
 
 
+@_checking_keywords
 def train(
-    data_dir: Path | None = None, output_dir: Path = "", *, progress: Progress = QUIET, **flags: Any
+    data_dir: Path | None = None,
+    output_dir: Path = "",
+    *,
+    init_checkpoint: Path | None = None,
+    preset: Literal["default", "fast", "best", "plain"] | None = None,
+    head: Literal["dense", "bilstm", "bilstm_attention"] = "dense",
+    train_batch_size: int = 32,
+    learning_rate: float | None = None,
+    bottom_rate_share: float | None = None,
+    num_train_epochs: float | None = None,
+    warmup_proportion: float = 0.1,
+    weight_decay: float = 0.01,
+    max_grad_norm: float = 1.0,
+    dropout: float | None = None,
+    adversarial_size: float | None = None,
+    label_smoothing: float = 0.0,
+    head_learning_rate: float | None = None,
+    freeze_layers: int | None = None,
+    balance: Literal["none", "weights", "sampling", "undersampling"] = "none",
+    augment: float = 0.0,
+    schedule: Literal["linear", "plateau"] = "linear",
+    plateau_patience: int = 2,
+    early_stopping_patience: int | None = None,
+    seed: int = 42,
+    eval_steps: int | None = None,
+    save_checkpoints_steps: int = 1000,
+    precision: Precision = "auto",
+    gradient_accumulation_steps: int = 1,
+    eval_batch_size: int = 64,
+    use_xla: bool | None = None,
+    iterations_per_loop: int | None = None,
+    use_tpu: bool = False,
+    tpu_name: str | None = None,
+    tpu_zone: str | None = None,
+    gcp_project: str | None = None,
+    task_name: str | None = None,
+    vocab_file: Path | None = None,
+    bert_config_file: Path | None = None,
+    do_lower_case: bool | None = None,
+    max_seq_length: int | None = None,
+    labels: str | Sequence[str] | None = None,
+    do_train: bool | None = None,
+    do_eval: bool = False,
+    do_predict: bool = False,
+    predict_batch_size: int | None = None,
+    master: str | None = None,
+    num_tpu_cores: int | None = None,
+    progress: Progress = QUIET,
 ) -> Run:
     """Fine-tune, or resume. The result also serves as the run's path."""
-    options = TrainOptions(data_dir=data_dir, output_dir=output_dir, **flags)  # type: ignore[arg-type]
+    options = _options(TrainOptions, locals())
     start_tensorflow()
-    from bert_tf.run_classifier.command import train_and_score
+    if options.only_trains and options.data_dir and RECORDS.is_at(options.data_dir):
+        from bert_tf.training.tasks.classify import train_classifier
 
-    return train_and_score(options, progress)
+        return train_classifier(options, progress)
+    from bert_tf.run_classifier.command import run_classifier
+
+    return run_classifier(options, progress)
 
 
+@_checking_keywords
 def distill(
-    model: Path, output_dir: Path, *, progress: Progress = QUIET, **flags: Any
+    model: Path,
+    output_dir: Path,
+    *,
+    train_batch_size: int = 32,
+    seed: int = 42,
+    save_checkpoints_steps: int = 1000,
+    precision: Precision = "auto",
+    gradient_accumulation_steps: int = 1,
+    eval_batch_size: int = 64,
+    use_xla: bool | None = None,
+    iterations_per_loop: int | None = None,
+    use_tpu: bool = False,
+    tpu_name: str | None = None,
+    tpu_zone: str | None = None,
+    gcp_project: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quoting: Literal["double", "escaped", "spark", "none"] | None = None,
+    header: bool | None = None,
+    text_column: str | int | None = None,
+    text_b_column: str | int | None = None,
+    context: bool = False,
+    data_dir: Path | None = None,
+    unlabelled_file: Source = None,
+    layers: int | None = None,
+    learning_rate: float = 0.0001,
+    num_train_epochs: float | None = None,
+    progress: Progress = QUIET,
 ) -> Distilled:
     """Train a smaller run on a run's answers, or resume. The result also serves as its path."""
-    options = DistillOptions(model=os.fspath(model), output_dir=os.fspath(output_dir), **flags)
+    options = _options(DistillOptions, locals())
     start_tensorflow()
-    from bert_tf.distillation.teaching import distill_run
+    from bert_tf.analysis.students import measure_student
+    from bert_tf.training.tasks.distill import train_student
 
-    return distill_run(options, progress)
+    return measure_student(*train_student(options, progress), progress)
 
 
-def load(model: Path, *, progress: Progress = QUIET, **flags: Any) -> Predictor:
+@_checking_keywords
+def load(model: Path, *, precision: Precision = "auto", progress: Progress = QUIET) -> Predictor:
     """Open a run or an export once, to call its `predict` on texts many times."""
-    options = ModelOptions(model=os.fspath(model), **flags)
-    start_tensorflow()
-    from bert_tf.serving.loading import load_predictor
+    options = _options(ModelOptions, locals())
+    from bert_tf.inference.loading import load_predictor
 
     return load_predictor(options.model, options.precision, progress)
 
 
+@_checking_keywords
 def predict(
-    file: Source = None, *, model: Path, progress: Progress = QUIET, **flags: Any
+    file: Source = None,
+    *,
+    model: Path,
+    precision: Precision = "auto",
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quoting: Literal["double", "escaped", "spark", "none"] | None = None,
+    header: bool | None = None,
+    text_column: str | int | None = None,
+    text_b_column: str | int | None = None,
+    context: bool = False,
+    text: str | Sequence[str] | None = None,
+    text_b: str | Sequence[str] | None = None,
+    output: Path | None = None,
+    plain_csv: bool = False,
+    min_confidence: float | None = None,
+    progress: Progress = QUIET,
 ) -> pd.DataFrame:
-    """The rows of a file or DataFrame, or one `text`, with the answers beside them."""
-    options = PredictOptions(file=file, model=os.fspath(model), **flags)
+    """A list of texts, or the rows of a file or DataFrame, with the answers beside them."""
+    options = _options(PredictOptions, locals() | {"file": _texts_as_frame(file)})
     if options.output:
         raise UsageError("predict returns its answers. To write a file, call predict_file.")
     predictor = load(options.model, precision=options.precision, progress=progress)
-    from bert_tf.serving.bulk import score_in_memory
+    from bert_tf.inference.bulk import score_in_memory
 
     return score_in_memory(predictor, options, progress)
 
 
+@_checking_keywords
 def predict_file(
-    file: Source = None, *, model: Path, progress: Progress = QUIET, **flags: Any
+    file: Source = None,
+    *,
+    model: Path,
+    precision: Precision = "auto",
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quoting: Literal["double", "escaped", "spark", "none"] | None = None,
+    header: bool | None = None,
+    text_column: str | int | None = None,
+    text_b_column: str | int | None = None,
+    context: bool = False,
+    text: str | Sequence[str] | None = None,
+    text_b: str | Sequence[str] | None = None,
+    output: Path | None = None,
+    plain_csv: bool = False,
+    min_confidence: float | None = None,
+    progress: Progress = QUIET,
 ) -> Scored:
-    """Stream answers to `output`, or else as CSV to standard output. Resumes if interrupted."""
-    options = PredictOptions(file=file, model=os.fspath(model), **flags)
+    """Stream answers to `output`, or else to standard output. Resumes if interrupted."""
+    options = _options(PredictOptions, locals())
     predictor = load(options.model, precision=options.precision, progress=progress)
-    from bert_tf.serving.bulk import score_table
+    from bert_tf.inference.bulk import score_table
 
-    return score_table(predictor, options, progress)
+    is_read_by_a_person = not (options.output or options.plain_csv) and sys.stdout.isatty()
+    return score_table(predictor, options, progress, show_frame if is_read_by_a_person else None)
 
 
-def export(model: Path, export_dir: Path, *, progress: Progress = QUIET, **flags: Any) -> Export:
+@_checking_keywords
+def export(
+    model: Path,
+    export_dir: Path,
+    *,
+    format: Literal["saved_model", "onnx", "model_garden"] = "saved_model",
+    quantize: Literal["int8"] | None = None,
+    dev_file: Source = None,
+    progress: Progress = QUIET,
+) -> Export:
     """Publish a run as the next version in `export_dir`. The result also serves as its path."""
-    options = ExportOptions(model=os.fspath(model), export_dir=os.fspath(export_dir), **flags)
+    options = _options(ExportOptions, locals())
     start_tensorflow()
-    from bert_tf.serving.exporting import export_run
+    from bert_tf.exporting.publishing import export_run
 
     return export_run(options, progress)
 
 
-def embed(file: Source, *, progress: Progress = QUIET, **flags: Any) -> np.ndarray:
-    """A vector for each row, [rows, hidden]."""
-    options = EmbedOptions(file=file, **flags)
+@_checking_keywords
+def embed(
+    file: Source,
+    *,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quoting: Literal["double", "escaped", "spark", "none"] | None = None,
+    header: bool | None = None,
+    text_column: str | int | None = None,
+    text_b_column: str | int | None = None,
+    context: bool = False,
+    output: Path | None = None,
+    model: Path | None = None,
+    pooling: Literal["cls", "mean"] = "cls",
+    max_seq_length: int | None = None,
+    precision: Precision = "auto",
+    progress: Progress = QUIET,
+) -> np.ndarray:
+    """A vector for each text of a list, or each row of a table: [rows, hidden]."""
+    options = _options(EmbedOptions, locals() | {"file": _texts_as_frame(file)})
     start_tensorflow()
-    from bert_tf.serving.embedding import embed_table
+    from bert_tf.analysis.embedding import embed_table
 
     return embed_table(options, progress)
 
 
+@_checking_keywords
 def evaluate(
-    file: Source = None, *, model: Path, progress: Progress = QUIET, **flags: Any
+    file: Source = None,
+    *,
+    model: Path,
+    precision: Precision = "auto",
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quoting: Literal["double", "escaped", "spark", "none"] | None = None,
+    header: bool | None = None,
+    text_column: str | int | None = None,
+    text_b_column: str | int | None = None,
+    context: bool = False,
+    split: Literal["train", "dev", "test"] | None = None,
+    data_dir: Path | None = None,
+    label_column: str | int | None = None,
+    label_map: Path | Mapping[Any, Any] | None = None,
+    output_dir: Path | None = None,
+    slice_by: str | Sequence[str] | None = None,
+    target_accuracy: float | None = None,
+    explain_mistakes: int = 8,
+    language: Literal["auto", "zh", "en"] = "auto",
+    progress: Progress = QUIET,
 ) -> Evaluation:
     """Score a model on a labelled table, or on its own test split, and write the report."""
-    options = EvaluateOptions(file=file, model=os.fspath(model), **flags)
+    options = _options(EvaluateOptions, locals())
     predictor = load(options.model, precision=options.precision, progress=progress)
-    from bert_tf.analysis.evaluation import evaluate_model
+    with needing_extra():
+        from bert_tf.analysis.evaluation import evaluate_model
 
     return evaluate_model(predictor, options, progress)
 
 
-def compare(models: Sequence[Path], *, progress: Progress = QUIET, **flags: Any) -> Comparison:
+@_checking_keywords
+def compare(
+    models: Sequence[Path],
+    *,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quoting: Literal["double", "escaped", "spark", "none"] | None = None,
+    header: bool | None = None,
+    text_column: str | int | None = None,
+    text_b_column: str | int | None = None,
+    context: bool = False,
+    file: Source = None,
+    split: Literal["train", "dev", "test"] | None = None,
+    data_dir: Path | None = None,
+    label_column: str | int | None = None,
+    label_map: Path | Mapping[Any, Any] | None = None,
+    progress: Progress = QUIET,
+) -> Comparison:
     """Score several models on one test set, and say which differences are real."""
-    options = CompareOptions(models=models, **flags)  # type: ignore[arg-type]
-    start_tensorflow()
-    from bert_tf.analysis.comparison import compare_models
+    options = _options(CompareOptions, locals())
+    with needing_extra():
+        from bert_tf.analysis.comparison import compare_models
 
     return compare_models(options, progress)
 
 
-def explain(text: str, *, model: Path, progress: Progress = QUIET, **flags: Any) -> Explanation:
+@_checking_keywords
+def explain(
+    text: str,
+    *,
+    model: Path,
+    precision: Precision = "auto",
+    text_b: str | None = None,
+    steps: int | None = None,
+    layer: int | None = None,
+    attention_head: int | None = None,
+    progress: Progress = QUIET,
+) -> Explanation:
     """Which characters of a text drove a run's answer."""
-    options = ExplainOptions(text=text, model=os.fspath(model), **flags)
+    options = _options(ExplainOptions, locals())
     start_tensorflow()
     from bert_tf.analysis.explanation import explain_text
 
     return explain_text(options, progress)
 
 
-def tune(data_dir: Path, output_dir: Path, *, progress: Progress = QUIET, **flags: Any) -> Tuning:
+@_checking_keywords
+def tune(
+    data_dir: Path,
+    output_dir: Path,
+    *,
+    init_checkpoint: Path | None = None,
+    preset: Literal["default", "fast", "best", "plain"] | None = None,
+    head: Literal["dense", "bilstm", "bilstm_attention"] = "dense",
+    bottom_rate_share: float | None = None,
+    warmup_proportion: float = 0.1,
+    weight_decay: float = 0.01,
+    max_grad_norm: float = 1.0,
+    dropout: float | None = None,
+    adversarial_size: float | None = None,
+    label_smoothing: float = 0.0,
+    head_learning_rate: float | None = None,
+    freeze_layers: int | None = None,
+    balance: Literal["none", "weights", "sampling", "undersampling"] = "none",
+    augment: float = 0.0,
+    schedule: Literal["linear", "plateau"] = "linear",
+    plateau_patience: int = 2,
+    early_stopping_patience: int | None = None,
+    seed: int = 42,
+    eval_steps: int | None = None,
+    save_checkpoints_steps: int = 1000,
+    precision: Precision = "auto",
+    gradient_accumulation_steps: int = 1,
+    eval_batch_size: int = 64,
+    use_xla: bool | None = None,
+    iterations_per_loop: int | None = None,
+    use_tpu: bool = False,
+    tpu_name: str | None = None,
+    tpu_zone: str | None = None,
+    gcp_project: str | None = None,
+    vocab_file: Path | None = None,
+    bert_config_file: Path | None = None,
+    search: Literal["grid", "pruned"] = "grid",
+    trials: int | None = None,
+    learning_rate: float | Sequence[float] | None = None,
+    train_batch_size: int | Sequence[int] = (16, 32),
+    num_train_epochs: float | Sequence[float] = (3.0, 5.0),
+    progress: Progress = QUIET,
+) -> Tuning:
     """Search for the training options that score best on dev."""
-    options = TuneOptions(data_dir=os.fspath(data_dir), output_dir=os.fspath(output_dir), **flags)
+    options = _options(TuneOptions, locals())
     start_tensorflow()
-    from bert_tf.toolbox.tuning import tune_options
+    from bert_tf.tuning.search import tune_options
 
     return tune_options(options, progress)
 
 
-def baseline(data_dir: Path, *, progress: Progress = QUIET, **flags: Any) -> Baselines:
+@_checking_keywords
+def baseline(
+    data_dir: Path,
+    *,
+    models: str | Sequence[str] = ("majority", "tfidf", "lstm", "frozen_bert"),
+    runs: str | Sequence[Path] | None = None,
+    vote: str | Sequence[str] | None = None,
+    split: Literal["dev", "test"] | None = None,
+    stopwords: Path | None = None,
+    init_checkpoint: Path | None = None,
+    seed: int = 42,
+    progress: Progress = QUIET,
+) -> Baselines:
     """Score cheaper models on the same splits."""
-    options = BaselineOptions(data_dir=os.fspath(data_dir), **flags)
+    options = _options(BaselineOptions, locals())
     start_tensorflow()
-    from bert_tf.toolbox.baselines import score_baselines
+    from bert_tf.baselines.scoring import score_baselines
 
     return score_baselines(options, progress)
 
 
-def serve(model: Path, *, progress: Progress = QUIET, **flags: Any) -> None:
+@_checking_keywords
+def serve(
+    model: Path,
+    *,
+    precision: Precision = "auto",
+    host: str = "127.0.0.1",
+    port: int = 5000,
+    min_confidence: float | None = None,
+    api_key: str | None = None,
+    allow_anonymous: bool = False,
+    max_body_bytes: int = 4194304,
+    max_batch_size: int = 1000,
+    max_queued_texts: int = 4000,
+    client_timeout: float = 30.0,
+    progress: Progress = QUIET,
+) -> None:
     """Answer HTTP requests until SIGTERM or Ctrl-C."""
-    options = ServeOptions(model=os.fspath(model), **flags)
-    start_tensorflow()
+    options = _options(ServeOptions, locals())
     with needing_extra("serve"):
         from bert_tf.service.server import run_server
 
@@ -235,3 +578,20 @@ def _read_corpus(options: CorpusOptions, progress: Progress) -> Corpus:
     from bert_tf.data.preparation import build_corpus
 
     return build_corpus(labelled, options, progress)
+
+
+def _texts_as_frame(source: Source) -> Source:
+    """A list, array or Series holds texts, unless it is of Path objects, which name files."""
+    import pandas as pd
+
+    if not pd.api.types.is_list_like(source) or isinstance(source, pd.DataFrame):
+        return source
+    texts = source if isinstance(source, pd.Series) else pd.Series(list(source), dtype=object)
+    if len(texts) and all(isinstance(text, os.PathLike) for text in texts):
+        return list(texts)
+    if len(texts) and all(isinstance(text, str) and os.path.isfile(text) for text in texts):
+        raise UsageError(
+            f"{texts.iloc[0]} names a file, and a list of strings is read as texts. Give files as "
+            "pathlib.Path objects, or such texts in a DataFrame."
+        )
+    return texts.infer_objects().to_frame("text")

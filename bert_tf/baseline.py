@@ -3,9 +3,9 @@
 from typing import Any
 
 from bert_tf import api
-from bert_tf.cli.running import command
+from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal, show, table
-from bert_tf.options.toolbox import BaselineOptions
+from bert_tf.options.baseline import BaselineOptions
 
 
 @command("baseline", BaselineOptions)

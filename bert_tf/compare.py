@@ -3,10 +3,10 @@
 from typing import Any
 
 from bert_tf import api
+from bert_tf.cli.command import command
 from bert_tf.cli.evaluation_text import comparison_text
-from bert_tf.cli.running import command
 from bert_tf.cli.terminal import Terminal, show
-from bert_tf.options.analysis import CompareOptions
+from bert_tf.options.compare import CompareOptions
 
 
 @command("compare", CompareOptions)

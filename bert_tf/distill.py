@@ -4,9 +4,9 @@ import shlex
 from typing import Any
 
 from bert_tf import api
-from bert_tf.cli.running import command
+from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal, show, table
-from bert_tf.options.distillation import DistillOptions
+from bert_tf.options.distill import DistillOptions
 
 _NOTABLE_LOSS = 0.01  # Of macro-F1.
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from bert_tf import api
-from bert_tf.cli.running import command
+from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal, show
 from bert_tf.errors import UsageError
-from bert_tf.options.using import EmbedOptions
+from bert_tf.options.embed import EmbedOptions
 
 
 @command("embed", EmbedOptions)

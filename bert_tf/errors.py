@@ -17,11 +17,12 @@ class Stopped(KeyboardInterrupt):
 
 
 @contextlib.contextmanager
-def needing_extra(extra: str) -> Iterator[None]:
-    """Put this around imports that only one of setup.cfg's extras installs."""
+def needing_extra(extra: str = "") -> Iterator[None]:
+    """Put this around imports that need one of setup.cfg's extras, or else the full install."""
     try:
         yield
     except ModuleNotFoundError as error:
+        target = f"'.[{extra}]'" if extra else "."
         raise UsageError(
-            f"This needs the package {error.name}. From bert_tf's folder: pip install '.[{extra}]'"
+            f"This needs the package {error.name}. From bert_tf's folder: pip install {target}"
         ) from error

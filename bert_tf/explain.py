@@ -3,10 +3,10 @@
 from typing import Any
 
 from bert_tf import api
+from bert_tf.cli.command import command
 from bert_tf.cli.explanation_text import show_explanation
-from bert_tf.cli.running import command
 from bert_tf.cli.terminal import Terminal
-from bert_tf.options.explanation import ExplainOptions
+from bert_tf.options.explain import ExplainOptions
 
 
 @command("explain", ExplainOptions)

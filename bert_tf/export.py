@@ -6,9 +6,9 @@ import shlex
 from typing import Any
 
 from bert_tf import api
-from bert_tf.cli.running import command
+from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal, show
-from bert_tf.options.using import ExportOptions
+from bert_tf.options.export import ExportOptions
 
 
 @command("export", ExportOptions)
@@ -22,6 +22,11 @@ def main(options: dict[str, Any]) -> None:
     elif export.checks:
         show(
             f"It agrees with the run to {export.checks['largest_difference']:.1e} on sample texts."
+        )
+    if "tokenizer_agreement" in export.checks:
+        show(
+            "For callers in other languages, its tokenizer.json gives our ids for "
+            f"{export.checks['tokenizer_agreement']:.2%} of {export.compared_on}."
         )
     if export.format == "onnx":
         show(

@@ -5,9 +5,9 @@ from typing import Any
 
 from bert_tf import api
 from bert_tf.cli.audit_text import summary
-from bert_tf.cli.running import command
+from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal, show
-from bert_tf.options.data import PrepareOptions
+from bert_tf.options.prepare import PrepareOptions
 
 
 @command("prepare", PrepareOptions)

@@ -2,10 +2,11 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
 
 _log = logging.getLogger("bert_tf")
+
+SCORE_TITLES = {"loss": "loss", "accuracy": "accuracy", "macro_f1": "macro-F1"}
 
 Advance = Callable[[int, str], None]  # Units just done, and a short status.
 
@@ -18,9 +19,6 @@ class Progress:
 
     def warn(self, message: str) -> None:
         _log.warning(message)
-
-    def scored(self, entry: Mapping[str, Any]) -> None:
-        """Training calls this with each new entry of the run's history. It may raise to stop."""
 
     @contextlib.contextmanager
     def bar(self, title: str, total: int | None, unit: str, done: int = 0) -> Iterator[Advance]:

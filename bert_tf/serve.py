@@ -3,9 +3,9 @@
 from typing import Any
 
 from bert_tf import api
-from bert_tf.cli.running import command
+from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal
-from bert_tf.options.service import ServeOptions
+from bert_tf.options.serve import ServeOptions
 
 
 @command("serve", ServeOptions)

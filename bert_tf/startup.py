@@ -7,22 +7,23 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
+from typing import Any
 
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, needing_extra
 
 _LEVEL, _QUIET = "TF_CPP_MIN_LOG_LEVEL", "3"
 
 
 @functools.cache
-def start_tensorflow() -> None:
+def start_tensorflow() -> Any:
     os.environ.setdefault(_LEVEL, _QUIET)
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     # Else even `prepare` takes all of each GPU's memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    with native_logs_muted(), _collection_paused():
+    with needing_extra(), native_logs_muted(), _collection_paused():
+        import tensorflow as tf  # isort: skip (first, so that it is the one named as missing)
         import keras
-        import tensorflow as tf
 
         tf.config.list_physical_devices()
     if keras.backend.backend() != "tensorflow":
@@ -32,6 +33,7 @@ def start_tensorflow() -> None:
     if os.environ[_LEVEL] == _QUIET:
         for name in ("tensorflow", "absl"):
             logging.getLogger(name).setLevel(logging.ERROR)
+    return tf
 
 
 @contextlib.contextmanager

@@ -5,9 +5,9 @@ import shlex
 from typing import Any
 
 from bert_tf import api
-from bert_tf.cli.running import command
+from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal, show, table
-from bert_tf.options.toolbox import TuneOptions
+from bert_tf.options.tune import TuneOptions
 
 
 @command("tune", TuneOptions)

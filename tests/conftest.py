@@ -14,6 +14,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BERT_TF_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny_checkpoint(tmp_path_factory):
     """A folder laid out as Google's download, with random weights."""
@@ -57,7 +64,7 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def chinese_vocabulary(public_data):
-    from bert_tf.pretrained.sources import read_vocabulary
+    from bert_tf.artifacts.task import read_vocabulary
 
     return read_vocabulary(str(public_data / "google_bert/chinese_L-12_H-768_A-12/vocab.txt"))
 
@@ -78,6 +85,6 @@ def browser():
 
 @pytest.fixture(scope="session")
 def tiny_vocabulary():
-    from bert_tf.text.vocabulary import Vocabulary
+    from bert_tf.text.vocabulary import WordPieceVocabulary
 
-    return Vocabulary(tuple(support.TOKENS))
+    return WordPieceVocabulary(tuple(support.TOKENS))

@@ -1,9 +1,11 @@
 """Builders of tiny checkpoints and data, written without the package's own writers."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import random
+import signal
 import socket
 import string
 import subprocess
@@ -140,11 +142,35 @@ class Listener(Progress):
         self.warnings.append(message)
 
 
+class Signaller(Listener):
+    """Sends this process SIGTERM as training reports its nth evaluation."""
+
+    def __init__(self, at_evaluation):
+        super().__init__()
+        self.left = at_evaluation
+
+    def note(self, message):
+        super().note(message)
+        self.left -= message.startswith("Epoch")
+        if message.startswith("Epoch") and self.left == 0:
+            signal.raise_signal(signal.SIGTERM)
+
+
+def with_backend(predictor, **changes):
+    return dataclasses.replace(predictor, backend=dataclasses.replace(predictor.backend, **changes))
+
+
+def texts_of(examples):
+    """What a backend was given, spelled out."""
+    rows = examples.padded()["input_ids"]
+    return ["".join(TOKENS[i] for i in row if i > 4).replace("##", "") for row in rows]
+
+
 def sequences(lengths, seed=0):
     """Random examples of these lengths, whose second half is a second segment."""
     import tensorflow as tf
 
-    from bert_tf.text.sequences import Sequences
+    from bert_tf.text.settings import Sequences
 
     ids = np.random.default_rng(seed).integers(5, len(TOKENS), sum(lengths))
     segments = [place > length // 2 for length in lengths for place in range(length)]

@@ -12,8 +12,8 @@ import pytest
 
 from bert_tf.__main__ import COMMANDS
 from bert_tf.cli.flags import parse_flags
-from bert_tf.options.data import PrepareOptions
-from bert_tf.options.training import TrainOptions
+from bert_tf.options.prepare import PrepareOptions
+from bert_tf.options.train import TrainOptions
 from tests import support
 
 WITHOUT_HEAVY_IMPORTS = """

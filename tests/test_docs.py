@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from bert_tf import api
-from bert_tf.cli import running
+from bert_tf.cli import command
 from tests import support
 
 PAGES = [*support.ROOT.glob("*.md"), *(support.ROOT / "docs").glob("*.md")]
@@ -63,13 +63,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_command_line_in_the_docs_has_valid_flags(monkeypatch):
-    parse, checked = running.parse_flags, []
+    parse, checked = command.parse_flags, []
 
     def parse_only(*arguments):
         checked.append(parse(*arguments))
         raise StopIteration
 
-    monkeypatch.setattr(running, "parse_flags", parse_only)
+    monkeypatch.setattr(command, "parse_flags", parse_only)
     monkeypatch.setenv("BERT_TF_API_KEY", "k" * 32)  # As the page of the service does.
     for line in (line for page in PAGES for line in command_lines(page)):
         with pytest.raises(StopIteration):

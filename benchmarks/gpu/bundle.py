@@ -1,5 +1,6 @@
 """Packs batches with our input pipeline, for a machine that has JAX and no TensorFlow."""
 
+from bert_tf.data.records import read_examples
 import argparse
 import dataclasses
 import json
@@ -12,18 +13,18 @@ import tensorflow as tf
 from benchmarks import data_sets
 from benchmarks.gpu.stored import SCORING_BATCH, Batches
 from benchmarks.timing import BATCH, MODEL
-from bert_tf.data.batches import Layout, replica_batches
+from bert_tf.data.batches import BatchPlan, replica_batches
 from bert_tf.data.dataset import open_dataset
-from bert_tf.data.feed import Feed, in_order, training_feed
-from bert_tf.options.training import TrainOptions
+from bert_tf.data.sampler import Sampler, sequential_sampler, training_sampler
+from bert_tf.options.train import TrainOptions
 from bert_tf.pretrained.sources import find_pretrained
 
 SHUFFLES = 3
 
 
-def packed(feed: Feed, size: int, epochs: int) -> Batches:
+def packed(feed: Sampler, size: int, epochs: int) -> Batches:
     """Each feature is [epochs, steps, ...], with as many rows as the fullest batch needs."""
-    layout = Layout.plan(feed.examples.lengths, size, replicas=1, parts=1, static=True)
+    layout = BatchPlan.fitting(feed.examples.lengths, size, replicas=1, parts=1, static=True)
     steps = math.ceil(feed.epoch_size / size)
     batches = replica_batches(feed, layout, 0, tf.distribute.InputContext())
     stacked = next(batches.batch(steps).batch(epochs).as_numpy_iterator())
@@ -36,12 +37,12 @@ def packed(feed: Feed, size: int, epochs: int) -> Batches:
 def write_splits(records: str, target: Path) -> None:
     dataset = open_dataset(records)
     for split in dataset.splits:
-        examples = dataset.read_examples(split)
+        examples = read_examples(dataset, split)
         if split == "train":
-            feed = training_feed(examples, dataset.task, TrainOptions(output_dir=str(target)))
+            feed = training_sampler(examples, dataset.task, TrainOptions(output_dir=str(target)))
             batches = packed(feed, BATCH, SHUFFLES)
         else:
-            batches = packed(in_order(examples), SCORING_BATCH, 1)
+            batches = packed(sequential_sampler(examples), SCORING_BATCH, 1)
         np.savez_compressed(target / f"{Path(records).name}.{split}.npz", **batches)
 
 

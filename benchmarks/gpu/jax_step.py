@@ -14,7 +14,7 @@ from jax import numpy as jnp
 from benchmarks.gpu.stored import Batches
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.modeling.dropout import Seeds
-from bert_tf.options.training import TrainOptions
+from bert_tf.options.train import TrainOptions
 
 Arrays = list[jax.Array]
 

@@ -8,12 +8,12 @@ from benchmarks.gpu.turns import take_turns
 from benchmarks.timing import CLASSES, run_job
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.modeling.config import BertConfig
-from bert_tf.options.training import TrainOptions
+from bert_tf.options.train import TrainOptions
 
 
 def _step(bundle: str) -> Step:
     config = BertConfig(**read_config(bundle))
-    options = TrainOptions(output_dir=".").settled("plain", 1, config.num_hidden_layers)
+    options = TrainOptions(output_dir=".").with_preset("plain", 1, config.num_hidden_layers)
     step = Step(BertClassifier(config, CLASSES, "bfloat16"), options)
     step.begin(options)
     return step

@@ -11,7 +11,7 @@ from benchmarks.gpu.jax_step import Step
 from benchmarks.gpu.stored import Batches, read_batches, read_config, read_steps
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.modeling.config import BertConfig
-from bert_tf.options.training import TrainOptions
+from bert_tf.options.train import TrainOptions
 from bert_tf.pretrained.weights import load_encoder
 from bert_tf.training.judging import dev_scores
 
@@ -31,7 +31,7 @@ class Trials:
     def run(self, preset: str, splits: tuple[str, ...], seed: int) -> dict[str, Any]:
         """The scores of the weights that were best on dev."""
         layers = self._config.num_hidden_layers
-        options = TrainOptions(output_dir=".", seed=seed).settled(preset, self._examples, layers)
+        options = TrainOptions(output_dir=".", seed=seed).with_preset(preset, self._examples, layers)
         step, draws = self._step_for(options), np.random.default_rng(options.seed)
         head = step.model.logits.kernel
         head.assign(draws.normal(0, self._config.initializer_range, head.shape))

@@ -10,10 +10,9 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
 
-from bert_tf.text.encoder import TEXTS, TextEncoder
-from bert_tf.text.sequences import Sequences, pad
+from bert_tf.data.examples import Examples
+from bert_tf.text.library_engine import LibraryEncoder
 
 NOWHERE = -1
 
@@ -31,7 +30,7 @@ _WINDOW_TOKENS = 20_000
 
 @dataclasses.dataclass(frozen=True)
 class Alignment:
-    inputs: dict[str, tf.Tensor]  # A padded batch of one example.
+    inputs: dict[str, np.ndarray]  # A padded batch of one example.
     pieces: list[list[str]]  # Of each text. Joined, they give it back.
     # [tokens, 2]: the numbers of the text and of the piece. NOWHERE for [CLS] and [SEP].
     sources: np.ndarray
@@ -46,19 +45,16 @@ class Alignment:
 
 
 class Aligner:
-    def __init__(self, encoder: TextEncoder) -> None:
+    def __init__(self, encoder: LibraryEncoder) -> None:
         self._encoder = encoder
-        traced = tf.function(input_signature=[TEXTS], autograph=False)
-        self._clean = traced(lambda texts: tf.strings.length(encoder.cleaner(texts)))
-        self._tokenize = traced(lambda texts: encoder.tokenizer(encoder.cleaner(texts)))
 
     def __call__(self, texts: Sequence[str]) -> Alignment:
         ids = [np.array(self._tokens([text])[0], np.int32) for text in texts]
         # Negative numbers in place of the ids show which tokens outlast truncation.
         offsets = np.cumsum([0, *map(len, ids)])
         numbers = [~np.arange(offsets[i], offsets[i + 1], dtype=np.int32) for i in range(len(ids))]
-        framed = self._encoder.frame(*(tf.RaggedTensor.from_tensor(row[None]) for row in numbers))
-        input_ids = framed.input_ids.numpy().copy()
+        framed = self._encoder.frame(*((row, np.array([len(row)])) for row in numbers))
+        input_ids = framed.input_ids
         is_text = input_ids < 0
         kept = ~input_ids[is_text]
         input_ids[is_text] = np.concatenate(ids)[kept]
@@ -68,11 +64,11 @@ class Aligner:
         owners = np.searchsorted(offsets, kept, side="right") - 1
         sources = np.full((len(input_ids), 2), NOWHERE)
         sources[is_text] = np.stack([np.where(places == NOWHERE, NOWHERE, owners), places], axis=1)
-        sequence = Sequences(tf.constant(input_ids), framed.segment_ids, framed.lengths)
-        return Alignment(pad(sequence), pieces, sources)
+        return Alignment(Examples.from_sequences(framed).padded(), pieces, sources)
 
     def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
-        return self._tokenize(_tensor(texts)).to_list()
+        ids, lengths = self._encoder.tokenize(texts)
+        return [part.tolist() for part in np.split(ids, lengths.cumsum()[:-1])]
 
     def _places(self, pieces: list[str], ids: np.ndarray) -> np.ndarray:
         """The piece of each token that truncation could keep."""
@@ -104,13 +100,10 @@ class Aligner:
         """
         doubled = ["".join(pieces[: i + 1] + pieces[i:]) for i in range(len(pieces))]
         whole, twice, own = (
-            self._clean(_tensor(texts)).numpy() for texts in (["".join(pieces)], doubled, pieces)
+            np.array([len(text) for text in self._encoder.clean(texts)])
+            for texts in (["".join(pieces)], doubled, pieces)
         )
         return twice - whole == own
-
-
-def _tensor(texts: Sequence[str]) -> tf.Tensor:
-    return tf.constant([text.encode(errors="ignore") for text in texts], tf.string)
 
 
 def _match(ids: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -8,11 +8,11 @@ from typing import Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from bert_tf.data.tokenizing import segments
+from bert_tf.artifacts.stored_model import StoredModel
+from bert_tf.data.texts import segments
 from bert_tf.errors import UsageError
+from bert_tf.inference.predictor import Predictor
 from bert_tf.progress import Progress
-from bert_tf.serving.predictor import Predictor
-from bert_tf.training.run import Run
 
 _WARM_UP_ROWS = 64
 
@@ -23,6 +23,8 @@ Result = TypeVar("Result")
 class Answers:
     label_ids: np.ndarray
     probabilities: np.ndarray  # [rows, classes]
+    predicted: np.ndarray  # Label ids.
+    confidence: np.ndarray
 
     @classmethod
     def of(cls, predictor: Predictor, rows: pd.DataFrame, progress: Progress) -> Self:
@@ -33,15 +35,8 @@ class Answers:
                 f"{predictor.folder} gives no finite answer for {broken.sum():,} rows; the first "
                 f"is line {rows['line'][broken].iloc[0]}. Try --precision float32, or train again."
             )
-        return cls(pd.Index(predictor.labels).get_indexer(rows["label"]), probabilities)
-
-    @property
-    def predicted(self) -> np.ndarray:
-        return self.probabilities.argmax(axis=1)
-
-    @property
-    def confidence(self) -> np.ndarray:
-        return self.probabilities.max(axis=1)
+        target = predictor.task.target
+        return cls(target.encode(rows["label"]), probabilities, *target.decode(probabilities))
 
     @property
     def right(self) -> np.ndarray:
@@ -57,22 +52,20 @@ def timed(answer: Callable[[pd.DataFrame], Result], rows: pd.DataFrame) -> tuple
     return result, len(pd.concat(segments(rows), axis=1).drop_duplicates()) / seconds
 
 
-def answerable(rows: pd.DataFrame, progress: Progress) -> pd.DataFrame:
-    """Without texts of unusual white space alone, which the predictor does not answer."""
-    blank = rows["text"].map(str.isspace).to_numpy(bool)
-    if blank.all():
-        raise UsageError("Every text is blank. Check --text_column.")
-    if blank.any():
-        progress.warn(f"{blank.sum():,} rows are left out (blank text).")
-    return rows[~blank].reset_index(drop=True)
-
-
-def run_of(predictor: Predictor) -> Run | None:
-    """None for an export."""
-    return Run.open(predictor.folder) if predictor.form.startswith("run") else None
-
-
-def seen_in_training(run: Run | None, text_hashes: np.ndarray) -> np.ndarray | None:
+def seen_in_training(
+    model: StoredModel, rows: pd.DataFrame, progress: Progress
+) -> np.ndarray | None:
     """None where it is unknown: for an export, or a run whose training texts we never saw."""
-    trained_on = run.text_hashes() if run else np.empty(0)
-    return np.isin(text_hashes, trained_on) if len(trained_on) else None
+    if model.metadata.has_unlisted_texts or not (hashes := model.text_hashes()):
+        return None
+    from bert_tf.data.tokenizing import found_among  # The hashes are TensorFlow's.
+
+    return found_among(segments(rows), hashes, model.task.text, progress)
+
+
+@dataclasses.dataclass(frozen=True)
+class Span:
+    """A stretch of typed text, and its share in an answer."""
+
+    text: str
+    score: float  # Positive supports the label. Text that the model never saw has 0.

@@ -3,24 +3,20 @@
 import dataclasses
 import gc
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bert_tf import storage
-from bert_tf.analysis.answers import Answers, answerable, seen_in_training, timed
-from bert_tf.analysis.intervals import LEVEL, bootstrap_interval, resampled_scores
-from bert_tf.analysis.metrics import overall_scores
-from bert_tf.data.task import Task
+from bert_tf.analysis.answers import Answers, seen_in_training, timed
+from bert_tf.artifacts import storage
+from bert_tf.artifacts.stored_model import StoredModel, find_model
 from bert_tf.data.test_set import load_test_set
-from bert_tf.data.tokenizing import tokenize_rows
 from bert_tf.errors import UsageError
-from bert_tf.options.analysis import CompareOptions
+from bert_tf.inference.loading import load_predictor
+from bert_tf.metrics.intervals import LEVEL, bootstrap_interval, resampled_scores
+from bert_tf.metrics.scores import overall_scores
+from bert_tf.options.compare import CompareOptions
 from bert_tf.progress import Progress
-from bert_tf.serving import export_folder
-from bert_tf.serving.loading import load_predictor, open_run
-from bert_tf.training.run import Run, is_run
 
 COMPARED = ("accuracy", "macro_f1")
 _DRAWS = 10_000  # Several models need the far tails.
@@ -37,7 +33,7 @@ class Difference:
 
 
 @dataclasses.dataclass(frozen=True)
-class Contender:
+class ComparedModel:
     model: str
     form: str
     scores: dict[str, float]
@@ -46,33 +42,26 @@ class Contender:
     differences: dict[str, Difference]  # By metric. Empty for the first model.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Comparison:
     test_set: str
     rows: int
     seen_rows: int  # Left out, because some model was trained on them.
     level: float  # Of each interval.
-    models: list[Contender]
+    models: list[ComparedModel]
 
-
-@dataclasses.dataclass(frozen=True)
-class _Stored:
-    """What is known of a model without loading its weights."""
-
-    path: str
-    task: Task
-    record: dict[str, Any]
-    run: Run | None
-    weights: str  # The file or folder whose size counts.
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{x.model!r}: {x.scores['macro_f1']:.4f}" for x in self.models)
+        return f"Comparison({self.rows:,} rows, macro_f1={{{scores}}})"
 
 
 def compare_models(options: CompareOptions, progress: Progress) -> Comparison:
-    stored = [_open(path, progress) for path in options.models]
-    first = stored[0]
+    stored = list(map(find_model, options.models))
+    first, sizes = stored[0], [storage.size(model.weights_path()) for model in stored]
     for other in stored[1:]:
         _check_comparable(first, other)
-    test_set = load_test_set(first.task, first.record, options, progress)
-    rows = answerable(test_set.rows, progress)
+    test_set = load_test_set(stored, options, progress)
+    rows = test_set.rows
     seen = _seen_by_any(stored, rows, progress)
     rows = rows[~seen].reset_index(drop=True)
 
@@ -83,15 +72,15 @@ def compare_models(options: CompareOptions, progress: Progress) -> Comparison:
     level = 1 - (1 - LEVEL) / (len(stored) - 1)
     differences = paired_differences(label_ids, answers, len(labels), level)
     models = [
-        Contender(
-            model.path,
+        ComparedModel(
+            options.models[i],
             forms[i],
             overall_scores(label_ids, answers[i], len(labels)),
             speeds[i],
-            storage.size(model.weights),
+            sizes[i],
             differences[i - 1] if i else {},
         )
-        for i, model in enumerate(stored)
+        for i in range(len(stored))
     ]
     return Comparison(test_set.name, len(rows), int(seen.sum()), level, models)
 
@@ -120,41 +109,31 @@ def paired_differences(
     return found
 
 
-def _open(path: str, progress: Progress) -> _Stored:
-    if not is_run(path) and (folder := export_folder.find_export(path)):
-        task, description = export_folder.read_description(folder)
-        return _Stored(path, task, description["run"], None, folder)
-    # open_run says what else the path is. Its warnings come later, when the model is loaded.
-    run = Run.open(path) if is_run(path) else open_run(path, progress)
-    return _Stored(path, run.task, run.record, run, run.weights_path())
-
-
-def _check_comparable(first: _Stored, other: _Stored) -> None:
+def _check_comparable(first: StoredModel, other: StoredModel) -> None:
     if odd := sorted(set(first.task.labels) ^ set(other.task.labels)):
         raise UsageError(
-            f"{first.path} and {other.path} have different labels: only one of them knows "
+            f"{first.folder} and {other.folder} have different labels: only one of them knows "
             f"{', '.join(odd[:10])}. Score each with bert-tf evaluate, and its own --label_map."
         )
     if first.task.text.pair != other.task.text.pair:
         raise UsageError(
-            f"Only one of {first.path} and {other.path} takes pairs of texts. "
+            f"Only one of {first.folder} and {other.folder} takes pairs of texts. "
             "Score each with bert-tf evaluate."
         )
 
 
-def _seen_by_any(stored: Sequence[_Stored], rows: pd.DataFrame, progress: Progress) -> np.ndarray:
+def _seen_by_any(
+    stored: Sequence[StoredModel], rows: pd.DataFrame, progress: Progress
+) -> np.ndarray:
     """Each run is asked in its own terms: cleaning decides which texts are the same."""
     seen, checked = np.zeros(len(rows), bool), set()
-    for model in sorted(stored, key=lambda model: model.run is None):
-        data, mine = tuple(model.record["data_sha256"].items()), None
-        if not model.run and data and data in checked:  # An export of a run that has answered.
+    for model in sorted(stored, key=lambda model: model.export is not None):
+        data = (model.metadata.init_sha256, *model.metadata.data_sha256.items())
+        if model.export and data in checked:  # An export of a run that has answered.
             continue
-        if model.run:
-            hashes = tokenize_rows(rows, model.task.labels, model.task.text, progress).text_hashes
-            mine = seen_in_training(model.run, hashes)
-        if mine is None:
+        if (mine := seen_in_training(model, rows, progress)) is None:
             progress.warn(
-                f"{model.path} keeps no list of its training texts. If these rows were among "
+                f"{model.folder} keeps no list of its training texts. If these rows were among "
                 "them, its scores are too high."
             )
             continue
@@ -163,7 +142,7 @@ def _seen_by_any(stored: Sequence[_Stored], rows: pd.DataFrame, progress: Progre
         seen |= mine
         if is_news:
             progress.warn(
-                f"{model.path} was trained on {mine.sum():,} of the {len(rows):,} rows. "
+                f"{model.folder} was trained on {mine.sum():,} of the {len(rows):,} rows. "
                 "They are left out for every model."
             )
     if seen.all():
@@ -175,11 +154,11 @@ def _seen_by_any(stored: Sequence[_Stored], rows: pd.DataFrame, progress: Progre
 
 
 def _answer(
-    model: _Stored, rows: pd.DataFrame, labels: pd.Index, progress: Progress
+    model: StoredModel, rows: pd.DataFrame, labels: pd.Index, progress: Progress
 ) -> tuple[str, np.ndarray, float]:
     """The model's form, its answers as positions in `labels`, and its texts a second."""
     gc.collect()  # Frees the last model: one is in memory at a time.
-    predictor = load_predictor(model.path, "auto", progress)
+    predictor = load_predictor(model.folder, "auto", progress)
     answers, rate = timed(lambda some: Answers.of(predictor, some, progress), rows)
     predicted = labels.get_indexer(predictor.labels)[answers.predicted]
     return predictor.form, predicted, rate

@@ -9,24 +9,29 @@ import pandas as pd
 import tensorflow as tf
 
 from bert_tf.analysis.alignment import NOWHERE, Aligner, Alignment
-from bert_tf.analysis.attribution import PADDED, IntegratedGradients
+from bert_tf.analysis.answers import Span
+from bert_tf.artifacts.stored_model import StoredModel
 from bert_tf.errors import UsageError
-from bert_tf.hardware import usable_precision
-from bert_tf.options.explanation import ExplainOptions
+from bert_tf.inference.predictor import checked_segments
+from bert_tf.modeling.classifier import BertClassifier
+from bert_tf.modeling.tokens import MASKED
+from bert_tf.options.explain import ExplainOptions
 from bert_tf.progress import Progress
-from bert_tf.serving.loading import open_run
-from bert_tf.serving.predictor import checked_segments
-from bert_tf.text.encoder import TextEncoder
-from bert_tf.training.run import Run
+from bert_tf.text.library_engine import LibraryEncoder
+from bert_tf.training.devices import usable_precision
+from bert_tf.training.run import Run, open_run
+
+_PADDED = {
+    name: tf.TensorSpec([None, None], tf.int32)
+    for name in ("input_ids", "input_mask", "segment_ids")
+}
+
+_MOST_STEPS, _FEWEST_STEPS = 32, 8
+_TOKENS_A_CALL = 1536  # Longer texts get fewer steps, to keep within this.
+_TOKENS_AT_ONCE = 512  # The backward pass holds every layer's activations.
 
 
-@dataclasses.dataclass(frozen=True)
-class Span:
-    text: str
-    score: float  # Positive supports the label. Text that the model never saw has 0.
-
-
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Explanation:
     label: str
     confidence: float
@@ -35,43 +40,48 @@ class Explanation:
     # If asked for: how much each token (a row) attends to each other.
     attention: pd.DataFrame | None = dataclasses.field(default=None, compare=False)
 
+    def __repr__(self) -> str:
+        spans = sorted(itertools.chain(*self.segments), key=lambda span: -span.score)
+        strongest = [span.text[:20] for span in spans[:3] if span.score > 0]
+        return f"Explanation({self.label!r}, confidence={self.confidence:.4f}, for={strongest})"
+
 
 class Explainer:
     """Loads a run and traces its graphs once, to explain many texts."""
 
-    def __init__(self, run: Run, precision: str = "auto") -> None:
-        self._run = run
-        model = run.load_model(usable_precision(precision, run.record["precision"]))
-        temperature = run.record["temperature"]
-        self._align = Aligner(TextEncoder(run.task.text))
-        self._attribute = IntegratedGradients(model, temperature)
+    def __init__(self, run: StoredModel, precision: str = "auto") -> None:
+        self._run = Run.of(run)
+        model = self._run.load_model(usable_precision(precision, run.metadata.precision))
+        self._encoder = LibraryEncoder(run.task.text)
+        self._align = Aligner(self._encoder)
+        self._attribute = IntegratedGradients(model, run.task.target.temperature)
         vocabulary = run.task.text.vocabulary
         # Pre-training has taught the model to read the mask as "some word was here".
-        blanks = ("[MASK]", "<mask>", vocabulary.unknown)
-        self._blank_id = next(vocabulary.ids[t] for t in blanks if t in vocabulary.ids)
+        self._blank_id = vocabulary.ids[vocabulary.mask or vocabulary.unknown]
 
         def answer(inputs: Mapping[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor | None]:
             features, pooling = model.features(inputs)
-            return tf.nn.softmax(model.logits(features) / temperature)[0], pooling
+            return model.logits(features), pooling
 
         def attention(inputs: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
             return model.encoder(inputs, output_attentions=True)["attentions"]
 
-        traced = tf.function(input_signature=[PADDED], autograph=False)
+        traced = tf.function(input_signature=[_PADDED], autograph=False)
         self._answer, self._attention = traced(answer), traced(attention)
 
     def explain(
         self, text: str, text_b: str | None = None, steps: int | None = None
     ) -> Explanation:
         aligned = self._aligned(text, text_b)
-        probabilities, pooling = self._answer(aligned.inputs)
-        label_id = int(np.argmax(probabilities))
+        logits, pooling = self._answer(aligned.inputs)
+        target = self._run.task.target
+        (label_id,), (confidence,) = target.decode(target.activate(logits.numpy()))
         is_text = aligned.sources[:, 0] != NOWHERE
         blank_ids = np.where(is_text, self._blank_id, aligned.inputs["input_ids"][0])
         scores = self._attribute(aligned.inputs, blank_ids, label_id, steps)
         return Explanation(
             self._run.task.labels[label_id],
-            float(probabilities[label_id]),
+            float(confidence),
             _spans(aligned, scores),
             None if pooling is None else _spans(aligned, pooling.numpy()[0]),
         )
@@ -90,14 +100,67 @@ class Explainer:
         inputs = self._aligned(text, text_b).inputs
         heads = self._attention(inputs)[layer - 1].numpy()[0]
         names = self._run.task.text.vocabulary.tokens
-        tokens = [names[token] for token in inputs["input_ids"].numpy()[0]]
+        tokens = [names[token] for token in inputs["input_ids"][0]]
         return pd.DataFrame(heads[head - 1] if head else heads.mean(axis=0), tokens, tokens)
 
     def _aligned(self, text: str, text_b: str | None) -> Alignment:
         texts = [part[0] for part in checked_segments(self._run.task.text, text, text_b)]
-        if not texts[0].strip():
-            raise UsageError("The text is empty, so there is nothing to explain.")
+        if not self._encoder.tokenize(texts[:1])[1][0]:
+            raise UsageError(
+                "The text is empty, or is after cleaning: there is nothing to explain."
+            )
         return self._align(texts)
+
+
+class IntegratedGradients:
+    """Each token's share in an answer (Sundararajan, Taly and Yan, 2017).
+
+    Of the label's log-odds, which unlike its probability do not flatten out near certainty.
+    """
+
+    def __init__(self, model: BertClassifier, temperature: float) -> None:
+        def summed(
+            inputs: Mapping[str, tf.Tensor],
+            blank_ids: tf.Tensor,
+            label_id: tf.Tensor,
+            points: tf.Tensor,
+        ) -> tf.Tensor:
+            table = model.encoder.embeddings.words.value
+            start, end = tf.gather(table, blank_ids), tf.gather(table, inputs["input_ids"])
+            words = start + points[:, None, None] * (end - start)  # [points, width, hidden]
+            batch = {name: tf.tile(row, [tf.size(points), 1]) for name, row in inputs.items()}
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(words)
+                logits = model({**batch, "word_embeddings": words}) / temperature
+                others = logits + MASKED * tf.one_hot(label_id, model.num_labels)
+                log_odds = logits[:, label_id] - tf.reduce_logsumexp(others, axis=1)
+            return tf.reduce_sum(tape.gradient(log_odds, words) * (end - start), axis=(0, 2))
+
+        signature = [
+            _PADDED,
+            _PADDED["input_ids"],
+            tf.TensorSpec([], tf.int32),
+            tf.TensorSpec([None], tf.float32),
+        ]
+        self._summed = tf.function(summed, input_signature=signature, autograph=False)
+
+    def __call__(
+        self,
+        inputs: Mapping[str, tf.Tensor],
+        blank_ids: np.ndarray,
+        label_id: int,
+        steps: int | None = None,
+    ) -> np.ndarray:
+        """[tokens], for one example. They add up to the log-odds less those of `blank_ids`."""
+        width = len(blank_ids)
+        steps = steps or min(max(_TOKENS_A_CALL // width, _FEWEST_STEPS), _MOST_STEPS)
+        points = ((np.arange(steps) + 0.5) / steps).astype(np.float32)
+        size, blank = max(_TOKENS_AT_ONCE // width, 1), blank_ids[None].astype(np.int32)
+        parts = [
+            self._summed(inputs, blank, np.int32(label_id), points[start : start + size]).numpy()
+            for start in range(0, steps, size)
+        ]
+        return np.sum(parts, axis=0) / steps
 
 
 def explain_text(options: ExplainOptions, progress: Progress) -> Explanation:

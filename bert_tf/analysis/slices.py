@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bert_tf.analysis.answers import Answers
-from bert_tf.analysis.intervals import wilson_interval
-from bert_tf.analysis.metrics import overall_scores
 from bert_tf.errors import UsageError
+from bert_tf.metrics.intervals import wilson_interval
+from bert_tf.metrics.scores import overall_scores
 
 SOURCE = "source."
 _MOST_VALUES = 30

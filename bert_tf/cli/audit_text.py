@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from bert_tf.cli.terminal import excerpt, table
+from bert_tf.data.labels import merge_lines
 
 if TYPE_CHECKING:
     from bert_tf.data.audit import Audit
@@ -18,6 +19,12 @@ def summary(audit: Audit) -> str:
     aside, counts = sum(audit.rejected.values()), audit.class_counts
     lines = [f"{audit.kept + aside:,} rows read: {audit.kept:,} kept, {aside:,} set aside."]
     lines += [f"  {count:,} × {reason}" for reason, count in list(audit.rejected.items())[:8]]
+    lines += [f"Repaired: {count:,} × {repair}" for repair, count in audit.repairs.items()]
+    if audit.merged_labels:
+        lines += [
+            *merge_lines(audit.merged_labels),
+            "To keep spellings apart, name each in --labels.",
+        ]
     lines += ["", _class_table(audit, _LABELS_IN_SUMMARY), ""]
     if len(counts) > _LABELS_IN_SUMMARY:
         lines.append(f"{len(counts):,} labels in all.")

@@ -11,7 +11,8 @@ from bert_tf.cli.terminal import excerpt, printable, show, table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bert_tf.analysis.explanation import Explanation, Span
+    from bert_tf.analysis.answers import Span
+    from bert_tf.analysis.explanation import Explanation
 
 # Backgrounds in the 256-colour palette, weakest first. Blue and orange suit colour-blind readers.
 _FOR, _AGAINST = (195, 153, 117, 75), (230, 223, 216, 209)
@@ -30,13 +31,10 @@ def show_explanation(explanation: Explanation) -> None:
 
 def _show_spans(legend: str, measure: str, segments: list[list[Span]]) -> None:
     spans = sorted((s for part in segments for s in part if s.score), key=lambda s: -abs(s.score))
-    if not spans:
-        show("\nCleaning leaves nothing of this text, so the answer does not rest on it.")
-        return
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         show(f"\n{legend}:")
         for part in segments:
-            print("".join(_coloured(span, abs(spans[0].score)) for span in part))
+            print("".join(_coloured(span, abs(spans[0].score) if spans else 1) for span in part))
     rows = [(excerpt(span.text), f"{span.score:+.3f}") for span in spans[:_LISTED_SPANS]]
     show(f"\n{table(['text', measure], rows)}")
 

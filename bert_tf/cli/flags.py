@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import difflib
 import sys
 import typing
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from bert_tf.errors import UsageError
-from bert_tf.options.base import BOOLEANS, Options, kind_of
+from bert_tf.options.base import BOOLEANS, Options, Source, kind_of, nearest_name
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,6 +40,9 @@ def parse_flags(
         hint = _suggestion(extra[0].lstrip("-").partition("=")[0], names)
         parser.error(f"unknown argument {extra[0]}{hint}")
     given = vars(known)
+    for field in filter(_gathers, fields):
+        if field.name in given:
+            given[field.name] = _gathered(field, given[field.name])
     if "config" in given:
         given = _read_config(given.pop("config"), names) | given
     for field in filter(_is_required, fields):
@@ -75,7 +77,7 @@ def _spelling(field: dataclasses.Field) -> str:
 
 def _synopsis(fields: Sequence[dataclasses.Field]) -> str:
     positional = [f for f in fields if f.metadata.get("positional")]
-    words = [_spelling(f) if _is_required(f) else f"[{_spelling(f)}]" for f in positional]
+    words = [f"{_spelling(f)}…" if _is_required(f) else f"[{_spelling(f)}…]" for f in positional]
     words += [f"--{f.name} X" for f in fields if _is_required(f) and f not in positional]
     return " ".join([*words, "[options]"])
 
@@ -87,8 +89,7 @@ def _add_flag(parser: argparse.ArgumentParser, field: dataclasses.Field) -> None
             f" (default: {','.join(map(str, default)) if isinstance(default, tuple) else default})"
         )
     if field.metadata.get("positional"):
-        count = "*" if typing.get_origin(kind) is tuple else "?"
-        parser.add_argument(field.name, nargs=count, metavar=field.name.upper(), help=help)
+        parser.add_argument(field.name, nargs="*", metavar=field.name.upper(), help=help)
     elif kind is bool:  # Google's flags: --x, --x=true, --x=False and --nox.
         parser.add_argument(f"--{field.name}", nargs="?", const="true", metavar="BOOL", help=help)
         parser.add_argument(
@@ -97,13 +98,28 @@ def _add_flag(parser: argparse.ArgumentParser, field: dataclasses.Field) -> None
     else:
         is_choice = typing.get_origin(kind) is typing.Literal
         metavar = "|".join(typing.get_args(kind)) if is_choice else "N" if kind is int else "X"
-        parser.add_argument(f"--{field.name}", metavar=metavar, help=help)
+        action = "append" if _gathers(field) else "store"
+        parser.add_argument(f"--{field.name}", action=action, metavar=metavar, help=help)
 
 
 def _suggestion(name: str, names: Sequence[str]) -> str:
-    alike = [known for known in names if name and name.replace("-", "_") in known]
-    close = alike or difflib.get_close_matches(name, names, 1)
-    return f" (did you mean --{close[0]}?)" if close else ""
+    nearest = nearest_name(name, names)
+    return f" (did you mean --{nearest}?)" if nearest else ""
+
+
+def _gathered(field: dataclasses.Field, values: list[str]) -> Any:
+    """The value of a flag that may be given several times, none of which may be lost."""
+    if kind_of(field) is Source:  # Several strings would be texts to the Python API.
+        return values[0] if len(values) == 1 else list(map(Path, values))
+    if field.metadata.get("repeated"):
+        return values if field.metadata.get("verbatim") else ",".join(values)
+    if len(values) > 1:
+        raise UsageError(f"--{field.name} is given {len(values)} times. This command takes one.")
+    return values[0]
+
+
+def _gathers(field: dataclasses.Field) -> bool:
+    return kind_of(field) is Source or any(map(field.metadata.get, ("repeated", "verbatim")))
 
 
 def _read_config(path: str, names: Sequence[str]) -> dict[str, Any]:

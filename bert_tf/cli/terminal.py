@@ -4,8 +4,13 @@ import contextlib
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
+from bert_tf.artifacts.storage import explained
 from bert_tf.progress import Advance, Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_LOG_LINES = 30
@@ -17,7 +22,8 @@ def printable(text: str) -> str:
 
 
 def show(text: str = "") -> None:
-    print(printable(text), flush=True)
+    with explained("write", "standard output"):
+        print(printable(text), flush=True)
 
 
 def excerpt(text: str, limit: int = 40) -> str:
@@ -31,6 +37,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     # Labels such as 007 are not to be reformatted as numbers.
     return tabulate.tabulate(cells, list(map(printable, header)), disable_numparse=True)
+
+
+def show_frame(frame: "pd.DataFrame") -> None:
+    def cell(value: object) -> str:
+        return f"{value:.4f}" if isinstance(value, float) else excerpt(str(value))
+
+    rows = frame.astype(object).where(frame.notna(), "").itertuples(index=False)
+    show(table(list(map(str, frame.columns)), ([*map(cell, row)] for row in rows)))
 
 
 class Terminal(Progress):

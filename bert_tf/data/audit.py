@@ -8,6 +8,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from bert_tf.data.labels import Merges
 from bert_tf.data.preparation import Corpus
 
 _SHORTCUT_SAMPLE = 20_000
@@ -33,10 +34,12 @@ class Overlap:
     size: int  # All rows of `split`.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Audit:
     class_counts: pd.DataFrame  # A row for each label, a column for each split.
     rejected: dict[str, int]  # By reason.
+    repairs: dict[str, int]  # Of a file that is not valid in any dialect.
+    merged_labels: Merges
     length_percentiles: dict[int, int]  # Of tokens before truncation.
     max_seq_length: int
     truncated_share: float
@@ -50,6 +53,10 @@ class Audit:
     shortcuts: list[Shortcut]
     shortcut_share: float  # Of training rows that hold one of them.
     suspects: pd.DataFrame | None = None  # With --find_label_errors, the likeliest first.
+
+    def __repr__(self) -> str:
+        aside, labels = sum(self.rejected.values()), len(self.class_counts)
+        return f"Audit({self.kept:,} rows kept, {aside:,} set aside, {labels} labels)"
 
     @property
     def kept(self) -> int:
@@ -73,6 +80,8 @@ def audit_corpus(corpus: Corpus, listed: int = 10) -> Audit:
     return Audit(
         class_counts=pd.DataFrame(counts, index=list(corpus.task.labels)).fillna(0).astype(int),
         rejected=corpus.rejected["reason"].value_counts().to_dict(),
+        repairs=dict(corpus.repairs),
+        merged_labels=corpus.merges,
         length_percentiles={p: int(np.percentile(rows["tokens"], p)) for p in (50, 90, 99, 100)},
         max_seq_length=corpus.task.text.max_seq_length,
         truncated_share=float((rows["tokens"] > corpus.task.text.max_seq_length).mean()),

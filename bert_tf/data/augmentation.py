@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from bert_tf.data.examples import Examples
 from bert_tf.errors import needing_extra
-from bert_tf.text.encoder import AnyVocabulary
 from bert_tf.text.negations import is_negation
+from bert_tf.text.vocabulary import Vocabulary
 
 # (a batch's token numbers, its lengths, the epoch) -> the same, less some and in another order
 Augment = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
@@ -19,7 +19,7 @@ _FEWEST_FREE_WORDS = 3  # A shorter text has no word to spare.
 _DRAWS = 2**24
 
 
-def word_edits(examples: Examples, vocabulary: AnyVocabulary, rate: float, seed: int) -> Augment:
+def word_edits(examples: Examples, vocabulary: Vocabulary, rate: float, seed: int) -> Augment:
     """Each free word is deleted with chance rate/2, or swapped with the next with the same."""
     all_marks = tf.constant(_mark_words(examples, vocabulary))
 
@@ -49,7 +49,7 @@ def word_edits(examples: Examples, vocabulary: AnyVocabulary, rate: float, seed:
     return augment
 
 
-def _mark_words(examples: Examples, vocabulary: AnyVocabulary) -> np.ndarray:
+def _mark_words(examples: Examples, vocabulary: Vocabulary) -> np.ndarray:
     """For each token: whether it begins a word, and whether that word may be edited."""
     special = {vocabulary.start, vocabulary.separator}
     spellings = [(t, True) if t in special else vocabulary.spell(t) for t in vocabulary.tokens]

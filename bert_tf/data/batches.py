@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
-from bert_tf.data.feed import Feed
 from bert_tf.data.packing import pack
-from bert_tf.text.sequences import Sequences
+from bert_tf.data.sampler import Sampler
+from bert_tf.text.settings import Sequences
 
 FILLER = -1  # In place of an example's number, where a batch is short.
 CPU_MICRO_BATCH_TOKENS = 4096  # About 2 GB of activations for BERT-base.
@@ -18,7 +18,7 @@ Batch = dict[str, tf.Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class BatchPlan:
     """How a global batch is cut: a share for each replica, then micro-batches of packed rows."""
 
     batch_size: int
@@ -28,16 +28,16 @@ class Layout:
     static_rows: int | None  # Rows in every micro-batch, where shapes must not change.
 
     @classmethod
-    def plan(
+    def fitting(
         cls, lengths: np.ndarray, batch_size: int, replicas: int, parts: int, static: bool
     ) -> Self:
-        layout = cls(batch_size, replicas, parts, int(lengths.max()), None)
+        plan = cls(batch_size, replicas, parts, int(lengths.max()), None)
         if not static:
-            return layout
+            return plan
         # Room for two deviations above the mean, so that few shares need a further micro-batch.
-        tokens = layout.share * lengths.mean() + 2 * math.sqrt(layout.share) * lengths.std()
-        rows = min(math.ceil(1.05 * tokens / layout.longest), layout.share)
-        return dataclasses.replace(layout, static_rows=math.ceil(rows / parts))
+        tokens = plan.share * lengths.mean() + 2 * math.sqrt(plan.share) * lengths.std()
+        rows = min(math.ceil(1.05 * tokens / plan.longest), plan.share)
+        return dataclasses.replace(plan, static_rows=math.ceil(rows / parts))
 
     @property
     def share(self) -> int:
@@ -58,31 +58,31 @@ class Layout:
 
 
 def replica_batches(
-    feed: Feed,
-    layout: Layout,
+    sampler: Sampler,
+    plan: BatchPlan,
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
     """This worker's replicas' shares, in turn, without end.
 
-    A step's examples depend only on the feed and the step's number, so resuming needs no saved
+    A step's examples depend only on the sampler and the step's number, so resuming needs no saved
     iterator, and any number of devices sees the same global batches.
     """
-    input_ids, segment_ids, lengths, label_ids = map(tf.constant, feed.examples.arrays)
-    starts = tf.constant(feed.examples.starts)
-    steps = math.ceil(feed.epoch_size / layout.batch_size)
-    local = layout.replicas // context.num_input_pipelines
+    input_ids, segment_ids, lengths, *label_ids = map(tf.constant, sampler.examples.arrays)
+    starts = tf.constant(sampler.examples.starts)
+    steps = math.ceil(sampler.epoch_size / plan.batch_size)
+    local = plan.replicas // context.num_input_pipelines
     first_replica = context.input_pipeline_id * local
 
     def shares(epoch: tf.Tensor) -> tf.data.Dataset:
-        short = steps * layout.batch_size - feed.epoch_size
-        numbers = tf.pad(feed.order(epoch), [[0, short]], constant_values=FILLER)
-        numbers = tf.reshape(numbers, [steps, layout.batch_size])
+        short = steps * plan.batch_size - sampler.epoch_size
+        numbers = tf.pad(sampler.order(epoch), [[0, short]], constant_values=FILLER)
+        numbers = tf.reshape(numbers, [steps, plan.batch_size])
         totals = tf.reduce_sum(tf.cast(numbers != FILLER, tf.float32), axis=1)
-        uneven = layout.share * layout.replicas - layout.batch_size
+        uneven = plan.share * plan.replicas - plan.batch_size
         numbers = tf.pad(numbers, [[0, 0], [0, uneven]], constant_values=FILLER)
-        numbers = tf.reshape(numbers, [steps, layout.replicas, layout.share])
-        ours = tf.reshape(numbers[:, first_replica : first_replica + local], [-1, layout.share])
+        numbers = tf.reshape(numbers, [steps, plan.replicas, plan.share])
+        ours = tf.reshape(numbers[:, first_replica : first_replica + local], [-1, plan.share])
         epochs = tf.fill([steps * local], epoch)
         return tf.data.Dataset.from_tensor_slices((ours, tf.repeat(totals, local), epochs))
 
@@ -91,16 +91,16 @@ def replica_batches(
         rows = numbers * real
         sizes, firsts = tf.gather(lengths, rows) * real, tf.gather(starts, rows)
         tokens = tf.ragged.range(firsts, firsts + tf.cast(sizes, tf.int64)).flat_values
-        if feed.augment:
-            tokens, sizes = feed.augment(tokens, sizes, epoch)
+        if sampler.augment:
+            tokens, sizes = sampler.augment(tokens, sizes, epoch)
         ids, segments = (tf.cast(tf.gather(x, tokens), tf.int32) for x in (input_ids, segment_ids))
-        labels = tf.gather(label_ids, rows)
         # Summed over all replicas and micro-batches, the loss is a mean over real examples.
         weights = tf.cast(real, tf.float32) / total
-        if feed.class_weights is not None:
-            weights *= tf.gather(feed.class_weights, labels)
-        packed = pack(Sequences(ids, segments, sizes), layout.static_shape)
-        return packed | {"label_ids": labels, "weights": weights}
+        if sampler.weights is not None:
+            weights *= tf.gather(sampler.weights, rows)
+        packed = pack(Sequences(ids, segments, sizes), plan.static_shape)
+        labels = {"label_ids": tf.gather(label_ids[0], rows)} if label_ids else {}
+        return packed | labels | {"weights": weights}
 
     plain = tf.autograph.experimental.do_not_convert
     epochs = tf.data.Dataset.counter(first_step // steps, dtype=tf.int32)

@@ -3,12 +3,12 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
 
-from bert_tf.text.sequences import Sequences
+from bert_tf.text.settings import Sequences
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,17 +16,17 @@ class Examples:
     input_ids: np.ndarray  # [tokens], the examples end to end
     segment_ids: np.ndarray  # [tokens]
     lengths: np.ndarray  # [examples]
-    label_ids: np.ndarray  # [examples]
+    label_ids: np.ndarray | None = None  # [examples], as the target encodes them
 
     @classmethod
-    def from_sequences(cls, sequences: Sequences, label_ids: np.ndarray) -> Self:
+    def from_sequences(cls, sequences: Sequences, label_ids: np.ndarray | None = None) -> Self:
         input_ids, segment_ids, lengths = map(np.asarray, sequences)
         small = input_ids.min(initial=0) >= 0 and input_ids.max(initial=0) < 2**16
         return cls(
             input_ids.astype(np.uint16 if small else np.int32),
             segment_ids.astype(np.uint8),
             lengths.astype(np.int32),
-            np.asarray(label_ids, np.int32),
+            None if label_ids is None else np.asarray(label_ids, np.int32),
         )
 
     @classmethod
@@ -39,33 +39,55 @@ class Examples:
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
-        return self.input_ids, self.segment_ids, self.lengths, self.label_ids
+        tokens = self.input_ids, self.segment_ids, self.lengths
+        return tokens if self.label_ids is None else (*tokens, self.label_ids)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """`label_ids`, of examples that must have them."""
+        assert self.label_ids is not None
+        return self.label_ids
+
+    @property
+    def sequences(self) -> Sequences:
+        return Sequences(*(array.astype(np.int32) for array in self.arrays[:3]))
+
+    def with_labels(self, label_ids: np.ndarray | None) -> Self:
+        return dataclasses.replace(self, label_ids=label_ids)
+
+    def has_text(self, separator_id: int) -> np.ndarray:
+        """False where cleaning left no token of the first text. A model could only guess there."""
+        return self.input_ids[self.starts + 1] != separator_id
+
+    def padded(self, width: int | None = None, dtype: type = np.int32) -> dict[str, np.ndarray]:
+        """Google's three features, each [examples, width]. The default width is the longest's."""
+        real = np.arange(width or self.lengths.max()) < self.lengths[:, None]
+        features: dict[str, np.ndarray] = {"input_mask": real.astype(dtype)}
+        for name in ("input_ids", "segment_ids"):
+            features[name] = np.zeros(real.shape, dtype)
+            features[name][real] = getattr(self, name)
+        return features
 
     @functools.cached_property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths, dtype=np.int64) - self.lengths
 
     def between(self, first: int, end: int) -> Self:
-        rows = slice(first, end)
         tokens = slice(self.starts[first], self.starts[end - 1] + self.lengths[end - 1])
-        return type(self)(
-            self.input_ids[tokens],
-            self.segment_ids[tokens],
-            self.lengths[rows],
-            self.label_ids[rows],
-        )
+        return self._select(slice(first, end), tokens)
+
+    def where(self, chosen: np.ndarray) -> Self:
+        """By a mask, which takes an eighth of the memory of `take`."""
+        return self if chosen.all() else self._select(chosen, np.repeat(chosen, self.lengths))
 
     def take(self, rows: np.ndarray) -> Self:
-        """The examples with these numbers, which ascend."""
-        chosen = np.zeros(len(self), bool)
-        chosen[rows] = True
-        tokens = np.repeat(chosen, self.lengths)
-        return type(self)(
-            self.input_ids[tokens],
-            self.segment_ids[tokens],
-            self.lengths[rows],
-            self.label_ids[rows],
-        )
+        lengths = self.lengths[rows]
+        shifts = np.repeat(self.starts[rows] - (lengths.cumsum() - lengths), lengths)
+        return self._select(rows, shifts + np.arange(len(shifts)))
+
+    def _select(self, rows: slice | np.ndarray, tokens: slice | np.ndarray) -> Self:
+        by_row = (array[rows] for array in self.arrays[2:])
+        return type(self)(self.input_ids[tokens], self.segment_ids[tokens], *by_row)
 
     @functools.cached_property
     def sha256(self) -> str:
@@ -75,3 +97,9 @@ class Examples:
             for start in range(0, len(array), 2**18):
                 digest.update(array[start : start + 2**18].astype("<i4").data)
         return digest.hexdigest()
+
+
+def chunks_by_size(sizes: np.ndarray, budget: int) -> Iterator[slice]:
+    """Runs of consecutive items whose sizes add up to about the budget."""
+    ends = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // budget, append=-1)) + 1
+    return map(slice, [0, *ends], ends)

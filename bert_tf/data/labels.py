@@ -1,33 +1,52 @@
 """Label names as people type them, and their one stored order."""
 
+import ast
+import collections
+import contextlib
 import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from bert_tf.errors import UsageError
+
+Merges = dict[str, dict[str, int]]  # By label: the rows with each spelling of it.
 
 # How exports write an empty cell. "None" and "NA" are left out: they can be classes.
 _MISSING = ("", "nan", "null", "n/a", "#n/a", "\\n", "<na>")
+_NARROW = {point + 0xFEE0: point for point in range(0x21, 0x7F)} | {ord("−"): ord("-")}
+_LONGEST_LIST = 20_000
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
-def tidy(label: object) -> str:
-    """Without stray spaces, and with 1.0 and +1 written as 1."""
+def spelling(label: object) -> str:
+    """As it was typed, less stray spaces and the brackets of a list of one."""
     name = " ".join(str(label).replace("\u200b", "").replace("\ufeff", "").split())
-    plain = unicodedata.normalize("NFKC", name).replace("−", "-")
-    whole = re.fullmatch(r"(?:\+|(-))?([0-9]+)(?:[.,]0+)?", plain)
-    return (whole[1] or "") + whole[2] if whole and not plain.endswith(",000") else name
+    items = list_items(name)
+    return name if items is None or len(items) > 1 else spelling("".join(items))
+
+
+def list_items(cell: str) -> list[str] | None:
+    """The labels in a list, as JSON or as Python prints one. None for any other cell."""
+    if cell[:1] + cell[-1:] == "[]" and len(cell) < _LONGEST_LIST:
+        with contextlib.suppress(ValueError, SyntaxError, RecursionError):
+            return [str(item) for item in ast.literal_eval(cell)]
+    return None
+
+
+def tidy(label: object) -> str:
+    """Its spelling, with 1.0 and +1 written as 1."""
+    name = spelling(label)
+    whole = re.fullmatch(r"(?:\+|(-))?([0-9]+)(?:\.0+)?", name.translate(_NARROW))
+    return (whole[1] or "") + whole[2] if whole else name
 
 
 def key(label: object) -> str:
-    """Equal for two spellings of one label."""
-    return unicodedata.normalize("NFKC", tidy(label)).casefold()
+    """Equal for two spellings of one value. Not by NFKC, to which 10² is 102."""
+    return unicodedata.normalize("NFC", tidy(label).translate(_NARROW)).casefold()
 
 
 def is_missing(label: str) -> bool:
@@ -42,11 +61,17 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
-    """The value of --labels."""
-    keys = set(map(key, labels))
-    if len(keys) < max(len(labels), 2) or "" in keys:
+    """The value of --labels. Two spellings that it names stay two labels."""
+    names = _kept_apart(labels, tidy)
+    if len(set(names)) < max(len(labels), 2) or "" in names:
         raise UsageError(f"--labels needs two or more different names, not {','.join(labels)}.")
-    return tuple(map(tidy, labels))
+    return tuple(names)
+
+
+def _kept_apart(labels: Sequence[object], usual: Callable[[object], str]) -> list[str]:
+    """Each label's usual form, or its own spelling where another is only spelled differently."""
+    alike = collections.Counter(map(key, set(map(spelling, labels))))
+    return [spelling(label) if alike[key(label)] > 1 else usual(label) for label in labels]
 
 
 def read_label_map(given: str | Mapping[Any, Any] | None, found: Iterable[str]) -> dict[str, str]:
@@ -61,11 +86,11 @@ def read_label_map(given: str | Mapping[Any, Any] | None, found: Iterable[str]) 
     else:
         raise UsageError(f"--label_map {given} is neither a file nor pairs such as 1=bad,5=good.")
     mapping: dict[str, str] = {}
-    for old, new in pairs:
+    for old, (_, new) in zip(_kept_apart([old for old, _ in pairs], key), pairs, strict=True):
         new = "" if new is None else tidy(new)
-        if mapping.setdefault(key(old), new) != new:
+        if mapping.setdefault(old, new) != new:
             raise UsageError(f"--label_map gives {old} two different names.")
-    if mapping and not keys & {*mapping, *map(key, mapping.values())}:
+    if mapping and not keys & set(map(key, [*mapping, *mapping.values()])):
         seen = ", ".join(sorted(keys)[:10])
         raise UsageError(f"--label_map names none of the file's labels, which include {seen}.")
     return mapping
@@ -98,12 +123,44 @@ def _pairs_in_file(path: str, keys: set[str]) -> list[tuple[Any, Any]]:
     return list(enumerate(lines))
 
 
-def rename(column: pd.Series, label_map: Mapping[str, str], known: Sequence[str] = ()) -> pd.Series:
-    """Map a column, and give each label one spelling: the `known` one, or else the commonest."""
-    counts = column.value_counts(sort=False)
-    mapped = {raw: label_map.get(key(raw), tidy(raw)) for raw in counts.index}
-    spellings = {key(label): label for label in known}
-    totals = counts.groupby(counts.index.map(mapped)).sum()
-    for name in totals.sort_values(ascending=False, kind="stable").index:
-        spellings.setdefault(key(name), name)
-    return column.map({raw: spellings[key(name)] for raw, name in mapped.items()}).astype("str")
+def mapped(label: str, label_map: Mapping[str, str]) -> str | None:
+    """The map's name for a label, which is empty to drop it. None if the map has none."""
+    return label_map.get(spelling(label), label_map.get(key(label)))
+
+
+def respell(
+    counts: Mapping[str, int], label_map: Mapping[str, str], known: Sequence[str] = ()
+) -> tuple[dict[str, str], Merges]:
+    """Each cell's label, after the map and in one spelling: the `known` one, or the commonest."""
+    exact = {*known, *label_map.values()}  # What the user has named is never merged.
+    names, totals = {}, collections.Counter[str]()
+    for cell, count in counts.items():
+        name = spelling(cell) if (new := mapped(cell, label_map)) is None else new
+        names[cell] = name if name in exact else tidy(name)
+        totals[names[cell]] += count
+    usual: dict[str, list[str]] = {}
+    for label in known:
+        usual.setdefault(key(label), []).append(label)
+    for name, _ in totals.most_common():
+        usual.setdefault(key(name), [name])
+    merges: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for cell, name in names.items():
+        is_own = name in (known or exact) or len(usual[key(name)]) > 1
+        names[cell] = name if is_own else usual[key(name)][0]
+        if mapped(cell, label_map) is None and not is_missing(name):
+            items = list_items(cell) or ()
+            merges[names[cell]][items[0] if len(items) == 1 else cell] += counts[cell]
+    return names, {
+        label: dict(spellings.most_common())
+        for label, spellings in merges.items()
+        if len(spellings) > 1 or (label in known and label not in spellings)
+    }
+
+
+def merge_lines(merges: Merges) -> list[str]:
+    return [
+        f"Read as the label {label!r}: "
+        + ", ".join(f"{name[:40]!r} ({rows:,})" for name, rows in spellings.items())
+        + "."
+        for label, spellings in merges.items()
+    ]

@@ -5,7 +5,8 @@ Written in core TensorFlow ops: the input pipeline and the exported model run th
 
 import tensorflow as tf
 
-from bert_tf.text.sequences import Sequences, positions
+from bert_tf.text.graph_engine import positions
+from bert_tf.text.settings import Sequences
 
 _WIDTHS_TRIED = 16
 # Only attention sees the padding. At this width, its products cost as much as its copies.

@@ -2,21 +2,28 @@
 
 import collections
 import dataclasses
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 import pyarrow
 
-from bert_tf.data.dataset import check_writable, write_dataset
+from bert_tf.artifacts import storage, writing
+from bert_tf.artifacts.folders import RECORDS
+from bert_tf.artifacts.target import Target
+from bert_tf.artifacts.task import Task, read_vocabulary
+from bert_tf.data.dataset import rows_path
 from bert_tf.data.examples import Examples
-from bert_tf.data.rows import LabelledRows
+from bert_tf.data.labels import Merges
+from bert_tf.data.records import RECORD_FILES, write_records
+from bert_tf.data.rows import LabelledFile, LabelledRows, choose_labels
 from bert_tf.data.splits import linked_groups, split_rows
-from bert_tf.data.task import Task
-from bert_tf.data.tokenizing import tokenize_rows
-from bert_tf.options.data import CorpusOptions, PrepareOptions
-from bert_tf.pretrained.sources import find_pretrained, read_vocabulary
+from bert_tf.data.tokenizing import Tokenized, tokenize, with_cleaning
+from bert_tf.options.prepare import CorpusOptions
+from bert_tf.pretrained.sources import find_pretrained
 from bert_tf.progress import Progress
-from bert_tf.text.encoder import AnyVocabulary, TextSettings
-from bert_tf.text.replacements import build_replacements
+from bert_tf.tables.writing import csv_bytes
+from bert_tf.text.settings import TextSettings
+from bert_tf.text.vocabulary import Vocabulary
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,74 +35,108 @@ class Corpus:
     rejected: pd.DataFrame
     files: dict[str, str]  # The file that each split came from.
     unknown_words: collections.Counter[str]
+    repairs: dict[str, int]
+    merges: Merges
 
     def all_rows(self) -> pd.DataFrame:
-        parts = (rows.assign(file=self.files[split]) for split, (rows, _) in self.splits.items())
+        parts = (
+            rows if "file" in rows else rows.assign(file=self.files[split])
+            for split, (rows, _) in self.splits.items()
+        )
         return pd.concat(parts, ignore_index=True)
 
 
 def build_corpus(labelled: LabelledRows, options: CorpusOptions, progress: Progress) -> Corpus:
-    if isinstance(options, PrepareOptions):  # Before the long work.
-        check_writable(options.output_dir, [options.file, options.dev_file, options.test_file])
-    columns = labelled.files["train"].columns
+    """Empties `labelled.files`, to free each file's cells as it goes."""
+    files, columns = labelled.files, labelled.files["train"].columns
     vocabulary, init_checkpoint = _find_vocabulary(options)
     settings = text_settings(vocabulary, options, pair=columns.text_b is not None)
-    splits = {}
-    unknown_words: collections.Counter[str] = collections.Counter()
-    names = {split: file.name for split, file in labelled.files.items()}
-    rejected = pd.concat([file.rejected() for file in labelled.files.values()], ignore_index=True)
-    for split in names:
-        rows = labelled.files.pop(split).kept()  # Popped, to free the file's cells.
-        pyarrow.default_memory_pool().release_unused()
-        tokenized = tokenize_rows(rows, labelled.labels, settings, progress)
-        rows = rows.assign(
-            text_hash=tokenized.text_hashes,
-            tokens=tokenized.full_lengths,
-            has_unknown=tokenized.has_unknown,
-        )
-        splits[split] = rows, tokenized.examples
-        unknown_words += tokenized.unknown_words
-        del tokenized
+    tokenized = {
+        split: tokenize(f.usable_texts(), settings, progress) for split, f in files.items()
+    }
+    emptied = [
+        file.set_aside_emptied(tokenized[split].examples.has_text(vocabulary.separator_id))
+        for split, file in files.items()
+    ]
+    if any(emptied):
+        labelled = choose_labels(files, labelled.fractions, options)
+    target, names = labelled.target, {split: file.name for split, file in files.items()}
+    rejected = pd.concat([file.rejected() for file in files.values()], ignore_index=True)
+    repairs = _total(file.repairs for file in files.values())
+    merges = {
+        label: dict(_total(file.merges.get(label, {}) for file in files.values()))
+        for file in files.values()
+        for label in file.merges
+    }
+    unknown_words = _total(each.unknown_words for each in tokenized.values())
 
+    splits = {split: _kept(files.pop(split), tokenized.pop(split), target) for split in names}
+    pyarrow.default_memory_pool().release_unused()
     rows, examples = splits["train"]
     groups = linked_groups(rows["text_hash"].to_numpy(), rows.get("group"))
-    cuts = split_rows(examples.label_ids, groups, labelled.fractions, options.seed)
-    for split, chosen in cuts.items():
+    cuts = split_rows(target.strata(examples.labels), groups, labelled.fractions, options.seed)
+    for split, numbers in cuts.items():
         # By a mask, because picking by position first copies every text into one array.
-        splits[split] = rows[rows.index.isin(chosen)].reset_index(drop=True), examples.take(chosen)
+        chosen = rows.index.isin(numbers)
+        splits[split] = rows[chosen].reset_index(drop=True), examples.where(chosen)
     del rows, examples
     pyarrow.default_memory_pool().release_unused()
     return Corpus(
-        Task(labelled.labels, settings, columns, labelled.label_map),
+        Task(target, settings, columns),
         init_checkpoint,
-        {split: splits[split] for split in ("train", "dev", "test") if split in splits},
+        {split: splits[split] for split in RECORD_FILES if split in splits},
         rejected,
         {split: names.get(split, names["train"]) for split in splits},
         unknown_words,
+        repairs,
+        merges,
     )
 
 
-def write_corpus(corpus: Corpus, options: PrepareOptions, progress: Progress) -> None:
-    details = {"init_checkpoint": corpus.init_checkpoint, "seed": options.seed}
-    write_dataset(
-        options.output_dir, corpus.task, corpus.splits, corpus.rejected, details, progress
+def _kept(
+    file: LabelledFile, tokenized: Tokenized, target: Target
+) -> tuple[pd.DataFrame, Examples]:
+    kept = file.is_kept
+    rows = file.kept().assign(
+        text_hash=tokenized.text_hashes[kept],
+        tokens=tokenized.full_lengths[kept],
+        has_unknown=tokenized.has_unknown[kept],
     )
+    return rows, tokenized.examples.where(kept).with_labels(target.encode(rows["label"]))
 
 
-def text_settings(vocabulary: AnyVocabulary, options: CorpusOptions, pair: bool) -> TextSettings:
+def _total(counts: Iterable[Mapping[str, int]]) -> collections.Counter[str]:
+    return sum(map(collections.Counter, counts), collections.Counter())
+
+
+def write_corpus(corpus: Corpus, folder: str, seed: int, progress: Progress) -> None:
+    examples = {split: part for split, (_, part) in corpus.splits.items()}
+    with progress.bar("Writing", sum(map(len, examples.values())), "records") as advance:
+        for split, (rows, part) in corpus.splits.items():
+            path = storage.join(folder, RECORD_FILES[split])
+            write_records(part, path, corpus.task.text.max_seq_length, advance)
+            with writing.whole_file(rows_path(folder, split)) as file:
+                rows.to_parquet(file, index=False, row_group_size=50_000)
+    corpus.task.write_files(folder)
+    writing.write_bytes(storage.join(folder, "rejected.csv"), csv_bytes(corpus.rejected, True))
+    description = {
+        **corpus.task.to_json(),
+        "counts": {split: len(part) for split, part in examples.items()},
+        "rejected": len(corpus.rejected),
+        "examples_sha256": {split: part.sha256 for split, part in examples.items()},
+        "init_checkpoint": corpus.init_checkpoint,
+        "seed": seed,
+    }
+    RECORDS.write(folder, description)
+
+
+def text_settings(vocabulary: Vocabulary, options: CorpusOptions, pair: bool) -> TextSettings:
     lower_case = vocabulary.lower_case(options.do_lower_case)
-    return TextSettings(
-        vocabulary=vocabulary,
-        do_lower_case=lower_case,
-        max_seq_length=options.max_seq_length,
-        pair=pair,
-        truncation=options.truncation,
-        clean=options.clean,
-        replacements={} if options.clean == "none" else build_replacements(vocabulary, lower_case),
-    )
+    plain = TextSettings(vocabulary, lower_case, options.max_seq_length, pair, options.truncation)
+    return with_cleaning(plain, options.clean)
 
 
-def _find_vocabulary(options: CorpusOptions) -> tuple[AnyVocabulary, str | None]:
+def _find_vocabulary(options: CorpusOptions) -> tuple[Vocabulary, str | None]:
     if options.vocab_file and not options.init_checkpoint:
         return read_vocabulary(options.vocab_file), None
     pretrained = find_pretrained(options.init_checkpoint, options.vocab_file)

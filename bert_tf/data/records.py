@@ -6,13 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import tensorflow as tf
 
-from bert_tf import storage
+from bert_tf.artifacts import storage
+from bert_tf.artifacts.folders import RECORDS
+from bert_tf.data.dataset import SPLIT_FILES, Dataset
 from bert_tf.data.examples import Examples
 from bert_tf.errors import UsageError
 from bert_tf.progress import Advance
-from bert_tf.text.sequences import Sequences, pad, unpad
+from bert_tf.text.graph_engine import pad, unpad
+from bert_tf.text.settings import Sequences
 
-RECORD_FILES = {"train": "train.tf_record", "dev": "eval.tf_record", "test": "test.tf_record"}
+RECORD_FILES = {split: f"{stem}.tf_record" for split, stem in SPLIT_FILES.items()}
 SHARD_EXAMPLES = 250_000
 
 _CHUNK_EXAMPLES = 2000
@@ -103,3 +106,24 @@ def read_records(paths: list[str]) -> Examples:
             sequences = unpad(*(features[name].numpy()[real] for name in _SEQUENCE_FEATURES))
             parts.append(Examples.from_sequences(sequences, features["label_ids"].numpy()[real]))
     return Examples.join(parts)
+
+
+def read_examples(dataset: Dataset, split: str) -> Examples:
+    """A split, which must be the one that the folder describes."""
+    if dataset.examples:
+        return dataset.examples[split]
+    name, again = storage.join(dataset.folder, RECORD_FILES[split]), "Make the records again."
+    if not (paths := shards(dataset.folder, RECORD_FILES[split])):
+        raise UsageError(f"{name} is missing. {again}")
+    if (length := record_length(paths)) != dataset.task.text.max_seq_length:
+        raise UsageError(
+            f"{name} has length {length}, but {RECORDS.description} says max_seq_length "
+            f"{dataset.task.text.max_seq_length}. {again}"
+        )
+    examples = read_records(paths)
+    if examples.sha256 != dataset.sha256[split]:
+        raise UsageError(
+            f"{name} ({len(examples):,} examples) is not what {RECORDS.description} describes "
+            f"({dataset.counts[split]:,} examples, by their hash). {again}"
+        )
+    return examples

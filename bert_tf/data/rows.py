@@ -8,68 +8,67 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from bert_tf.artifacts.target import SingleLabel, Target
+from bert_tf.artifacts.task import Columns
 from bert_tf.data import labels as label_names
+from bert_tf.data.labels import Merges
+from bert_tf.data.texts import NO_TEXT_LEFT, open_columns, text_problems, warn_of_repairs
 from bert_tf.errors import UsageError
 from bert_tf.options.base import Source
-from bert_tf.options.data import CorpusOptions, ReaderOptions
+from bert_tf.options.prepare import CorpusOptions
 from bert_tf.progress import Progress
-from bert_tf.tables.columns import Columns, choose_columns
 from bert_tf.tables.public import PUBLIC_DATA_SETS, fetch_public
-from bert_tf.tables.reading import open_table
 from bert_tf.tables.table import Rows, Table
 
-MAX_TEXT_CHARACTERS = 100_000
-_BLANK = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
+_DROPPED = "label dropped by --label_map"
 _SURELY_COMMON = 1000  # Rows of a label, past which its texts need not be compared.
-
-
-def open_columns(
-    source: Source, options: ReaderOptions, progress: Progress, **choices: object
-) -> tuple[Table, Columns]:
-    """The one way that every command opens a file. `choices` go to `choose_columns`."""
-    table = open_table(source, options.encoding, options.context)
-    flags = {"text_column": options.text_column, "text_b_column": options.text_b_column}
-    columns = choose_columns(table, **flags, **choices)  # type: ignore[arg-type]
-    chosen = [f"{role} = {name}" for role, name in dataclasses.asdict(columns).items() if name]
-    progress.note(f"Reading {table.name} ({table.description}): {', '.join(chosen)}")
-    return table, columns
-
-
-def text_problems(rows: Rows, columns: Columns) -> pd.Series:
-    """Why each row cannot be classified; "" where it can."""
-    reasons = pd.Series("", rows.cells.index, dtype="str")
-    reasons[rows.cells[columns.text].str.strip(_BLANK) == ""] = "empty text"
-    for column in filter(None, (columns.text, columns.text_b)):
-        too_long = rows.cells[column].str.len() > MAX_TEXT_CHARACTERS
-        reasons[too_long] = f"text over {MAX_TEXT_CHARACTERS:,} characters"
-    if rows.problems:
-        reasons.iloc[list(rows.problems)] = list(rows.problems.values())
-    return reasons
 
 
 @dataclasses.dataclass
 class LabelledFile:
     name: str
     columns: Columns
-    cells: pd.DataFrame
-    lines: np.ndarray
+    rows: Rows
+    repairs: Mapping[str, int]
+    text_problems: pd.Series  # The reasons that hold whatever the labels are.
     labels: pd.Series  # Renamed and spelled one way.
     reasons: pd.Series  # Why a row is set aside; "" for a kept one.
+    merges: Merges = dataclasses.field(default_factory=dict)
 
     @classmethod
     def read(cls, table: Table, columns: Columns) -> Self:
         rows = table.read()
-        labels = rows.cells[columns.label]
-        return cls(
-            table.name, columns, rows.cells, rows.lines, labels, text_problems(rows, columns)
-        )
+        problems, labels = text_problems(rows, columns), rows.cells[columns.label]
+        return cls(table.name, columns, rows, table.repairs, problems, labels, problems.copy())
+
+    @property
+    def label_cells(self) -> pd.Series:
+        return self.rows.cells[self.columns.label]
+
+    @property
+    def is_kept(self) -> np.ndarray:
+        return (self.reasons == "").to_numpy()
+
+    def usable_texts(self) -> list[pd.Series]:
+        """Of every row, and empty where it is malformed or too long."""
+        unusable = self.text_problems != ""
+        texts = (self.rows.cells[name] for name in self.columns.texts)
+        return [column.mask(unusable, "") if unusable.any() else column for column in texts]
+
+    def set_aside_emptied(self, has_text: np.ndarray) -> bool:
+        """Whether any kept row is lost by it."""
+        emptied = ~has_text & self.is_kept
+        self.text_problems[emptied] = self.reasons[emptied] = NO_TEXT_LEFT
+        return bool(emptied.any())
 
     def rename_labels(self, label_map: Mapping[str, str], known: Sequence[str] = ()) -> None:
-        raw = self.cells[self.columns.label]
-        self.labels = label_names.rename(raw, label_map, known)
-        dropped = [name for name in raw.unique() if label_map.get(label_names.key(name)) == ""]
-        self.set_aside(raw.isin(dropped), "label dropped by --label_map")
-        missing = [x for x in self.labels.unique() if label_names.is_missing(x) and x not in known]
+        cells, self.reasons = self.label_cells, self.text_problems.copy()
+        counts = cells.value_counts(sort=False).to_dict()
+        names, self.merges = label_names.respell(counts, label_map, known)
+        self.labels = cells.map(names).astype("str")
+        dropped = [cell for cell in counts if label_names.mapped(cell, label_map) == ""]
+        self.set_aside(cells.isin(dropped), _DROPPED)
+        missing = [x for x in set(names.values()) if label_names.is_missing(x) and x not in known]
         self.set_aside(self.labels.isin(missing), "no label")
 
     def set_aside(self, where: pd.Series, reason: str) -> None:
@@ -84,7 +83,11 @@ class LabelledFile:
         self.keep_only(labels, f"label not one of {', '.join(labels[:10])}")
         self.check_mostly_kept()
 
-    def warn_of_rejected(self, progress: Progress) -> None:
+    def report(self, progress: Progress) -> None:
+        """All that was not read as it stands, for commands that print no audit."""
+        warn_of_repairs(self.name, self.repairs, progress)
+        for line in label_names.merge_lines(self.merges):
+            progress.warn(line)
         for reason, lines in list(self.rejected().groupby("reason")["line"])[:10]:
             progress.warn(
                 f"{len(lines):,} rows of {self.name} are left out ({reason}). "
@@ -94,41 +97,43 @@ class LabelledFile:
     def check_mostly_kept(self) -> None:
         aside = self.reasons != ""
         # A user who asks to drop rows may drop most of them.
-        faulty = aside & (self.reasons != "label dropped by --label_map")
+        faulty = aside & (self.reasons != _DROPPED)
         if aside.all() or faulty.sum() > (~aside).sum():
             counts = self.reasons[aside].value_counts().head(3)
             causes = "; ".join(f"{reason} ({count:,})" for reason, count in counts.items())
             first = int(np.argmax(self.reasons == counts.index[0]))
             raise UsageError(
                 f"{aside.sum():,} of the {len(aside):,} rows of {self.name} cannot be used: "
-                f"{causes}. The first is line {self.lines[first]}, with the label "
+                f"{causes}. The first is line {self.rows.lines[first]}, with the label "
                 f"{self.labels[first][:30]!r}. Check --text_column (now {self.columns.text}), "
                 f"--label_column (now {self.columns.label}) and --label_map."
             )
 
     def kept(self) -> pd.DataFrame:
-        """`line`, `text`, `label`, any `text_b` and `group`, then the file's own columns."""
+        """`line`, `text`, `label`, any `text_b`, `group` and `file`, then its own columns."""
         roles = dataclasses.asdict(self.columns)
-        named = {role: self.cells[name] for role, name in roles.items() if name}
-        frame = pd.DataFrame({"line": self.lines, **named, "label": self.labels})
-        others = self.cells.drop(columns=[roles["text"], roles["text_b"]], errors="ignore")
+        named = {role: self.rows.cells[name] for role, name in roles.items() if name}
+        frame = pd.DataFrame({"line": self.rows.lines, **named, "label": self.labels})
+        others = self.rows.cells.drop(columns=[roles["text"], roles["text_b"]], errors="ignore")
+        if len(pd.unique(self.rows.files)) > 1:
+            frame["file"] = self.rows.files
         frame = pd.concat([frame, others.add_prefix("source.")], axis=1)
         return frame[self.reasons == ""].reset_index(drop=True)
 
     def rejected(self) -> pd.DataFrame:
         aside = (self.reasons != "").to_numpy()
-        rows = [",".join(cells) for cells in self.cells[aside].itertuples(index=False, name=None)]
+        rows = [
+            ",".join(cells) for cells in self.rows.cells[aside].itertuples(index=False, name=None)
+        ]
         reasons = self.reasons[aside].to_numpy()
-        return pd.DataFrame(
-            {"line": self.lines[aside], "reason": reasons, "row": rows, "file": self.name}
-        )
+        lines, files = self.rows.lines[aside], np.asarray(self.rows.files[aside])
+        return pd.DataFrame({"line": lines, "reason": reasons, "row": rows, "file": files})
 
 
 @dataclasses.dataclass(frozen=True)
 class LabelledRows:
     files: dict[str, LabelledFile]  # By split: train, and any that the user gave.
-    labels: tuple[str, ...]
-    label_map: dict[str, str]
+    target: Target
     fractions: dict[str, float]  # The splits still to be cut from train.
 
 
@@ -148,9 +153,15 @@ def read_labelled(options: CorpusOptions, progress: Progress) -> LabelledRows:
             prefer=first,
         )
         files[split] = LabelledFile.read(table, columns)
+    return choose_labels(files, fractions, options)
 
+
+def choose_labels(
+    files: dict[str, LabelledFile], fractions: dict[str, float], options: CorpusOptions
+) -> LabelledRows:
+    """From the training rows that have a text. It is done again if more turn out to lack one."""
     train = files["train"]
-    label_map = label_names.read_label_map(options.label_map, train.labels.unique())
+    label_map = label_names.read_label_map(options.label_map, train.label_cells.unique())
     if options.labels:
         labels = label_names.checked_labels(options.labels)
         train.rename_labels(label_map, labels)
@@ -170,7 +181,7 @@ def read_labelled(options: CorpusOptions, progress: Progress) -> LabelledRows:
         )
     for file in list(files.values())[1:]:
         file.adopt_labels(labels, label_map)
-    return LabelledRows(files, labels, label_map, fractions)
+    return LabelledRows(files, SingleLabel(labels, label_map), fractions)
 
 
 def _sources(options: CorpusOptions, progress: Progress) -> dict[str, Source]:
@@ -189,7 +200,7 @@ def _common_labels(file: LabelledFile, splits: int) -> tuple[str, ...]:
     kept = file.labels[file.reasons == ""]
     counts = kept.value_counts()
     few = kept[kept.isin(counts.index[counts < _SURELY_COMMON])]
-    texts = file.cells.loc[few.index, list(filter(None, (file.columns.text, file.columns.text_b)))]
+    texts = file.rows.cells.loc[few.index, file.columns.texts]
     distinct = (
         pd.concat([few, texts], axis=1, ignore_index=True).drop_duplicates()[0].value_counts()
     )

@@ -1,19 +1,34 @@
-"""A table's texts without their labels, a block at a time."""
+"""The texts of a user's table."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Mapping
 
 import pandas as pd
 
-from bert_tf.data.rows import open_columns, text_problems
-from bert_tf.data.task import Task
+from bert_tf.artifacts.task import Columns, Task
 from bert_tf.errors import UsageError
-from bert_tf.options.base import Source
-from bert_tf.options.data import ReaderOptions
+from bert_tf.options.base import MAX_TEXT_CHARACTERS, Source
+from bert_tf.options.reading import ReaderOptions
 from bert_tf.progress import Progress
-from bert_tf.tables.columns import Columns
-from bert_tf.tables.table import Table
+from bert_tf.tables.columns import choose_columns
+from bert_tf.tables.reading import open_table
+from bert_tf.tables.table import Rows, Table
 
-BLOCK_ROWS = 1000  # What an interruption can lose: some ten seconds of BERT-base on two cores.
+NO_TEXT_LEFT = "no text left after cleaning"
+
+_BLANK = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
+
+
+def open_columns(
+    source: Source, options: ReaderOptions, progress: Progress, **choices: object
+) -> tuple[Table, Columns]:
+    """The one way that every command opens a file. `choices` go to `choose_columns`."""
+    table = open_table(source, options)
+    flags = {"text_column": options.text_column, "text_b_column": options.text_b_column}
+    columns = choose_columns(table, **flags, **choices)  # type: ignore[arg-type]
+    chosen = [f"{role} = {name}" for role, name in dataclasses.asdict(columns).items() if name]
+    progress.note(f"Reading {table.name} ({table.description}): {', '.join(chosen)}")
+    return table, columns
 
 
 def open_texts(
@@ -26,19 +41,23 @@ def open_texts(
     )
 
 
-def text_blocks(
-    table: Table, columns: Columns, progress: Progress, fate: str = "have no answer"
-) -> Iterator[tuple[pd.DataFrame, list[list[str]]]]:
-    """Blocks of rows with their texts, which are blank for rows that cannot be read."""
-    skipped: dict[str, list[int]] = {}  # Reason -> count and first line.
-    for rows in table.chunks():
-        reasons = text_problems(rows, columns)
-        for row, reason in reasons[reasons != ""].items():
-            skipped.setdefault(reason, [0, rows.lines[row]])[0] += 1
-        names = filter(None, (columns.text, columns.text_b))
-        texts = [rows.cells[name].mask(reasons != "", "").tolist() for name in names]
-        for start in range(0, len(rows), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
-            yield rows.cells[block].reset_index(drop=True), [part[block] for part in texts]
-    for reason, (count, line) in list(skipped.items())[:10]:
-        progress.warn(f"{count:,} rows {fate} ({reason}). The first is line {line}.")
+def text_problems(rows: Rows, columns: Columns) -> pd.Series:
+    """Why each row cannot be classified; "" where it can."""
+    reasons = pd.Series("", rows.cells.index, dtype="str")
+    reasons[rows.cells[columns.text].str.strip(_BLANK) == ""] = "empty text"
+    for column in columns.texts:
+        too_long = rows.cells[column].str.len() > MAX_TEXT_CHARACTERS
+        reasons[too_long] = f"text over {MAX_TEXT_CHARACTERS:,} characters"
+    if rows.problems:
+        reasons.iloc[list(rows.problems)] = list(rows.problems.values())
+    return reasons
+
+
+def warn_of_repairs(name: str, repairs: Mapping[str, int], progress: Progress) -> None:
+    for repair, count in repairs.items():
+        progress.warn(f"Repaired in {name}: {count:,} × {repair}.")
+
+
+def segments(rows: pd.DataFrame) -> list[pd.Series]:
+    """The column `text` and, of pairs, `text_b`."""
+    return [rows[name] for name in ("text", "text_b") if name in rows]

@@ -2,17 +2,20 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from bert_tf.data.examples import Examples
+from bert_tf.artifacts.stored_model import TextHashes
+from bert_tf.data.examples import Examples, chunks_by_size
 from bert_tf.hardware import usable_cores
 from bert_tf.progress import Progress
-from bert_tf.text.encoder import TEXTS, TextEncoder, TextSettings
+from bert_tf.text.cleaning import build_replacements
+from bert_tf.text.graph_engine import TEXTS, GraphEncoder
+from bert_tf.text.settings import TextSettings
 
 _CHUNK_CHARACTERS = 100_000
 _MOST_THREADS = 8
@@ -20,48 +23,34 @@ _MOST_THREADS = 8
 
 @dataclasses.dataclass(frozen=True)
 class Tokenized:
-    examples: Examples
+    examples: Examples  # Without labels.
     full_lengths: np.ndarray  # Tokens before truncation, with [CLS] and [SEP].
     text_hashes: np.ndarray  # Equal where texts are, after cleaning and but for case and spaces.
     has_unknown: np.ndarray
     unknown_words: collections.Counter[str]
 
 
-def segments(rows: pd.DataFrame) -> list[pd.Series]:
-    return [rows[name] for name in ("text", "text_b") if name in rows]
-
-
-def chunks_by_size(sizes: np.ndarray, budget: int) -> Iterator[slice]:
-    """Runs of consecutive items whose sizes add up to about the budget."""
-    ends = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // budget, append=-1)) + 1
-    return map(slice, [0, *ends], ends)
-
-
-def tokenize_rows(
-    rows: pd.DataFrame, labels: Sequence[str], settings: TextSettings, progress: Progress
-) -> Tokenized:
-    """`rows` has `text`, `label` and, for pairs, `text_b`."""
-    texts = segments(rows)
-    label_ids = pd.Index(labels).get_indexer(rows["label"])
-    encoder = TextEncoder(settings)
+def tokenize(texts: Sequence[pd.Series], settings: TextSettings, progress: Progress) -> Tokenized:
+    """`texts` is the first texts and, of pairs, the second."""
+    encoder = GraphEncoder(settings)
 
     analyse = tf.function(lambda *chunk: _analyse(encoder, chunk), autograph=False)
     traced = analyse.get_concrete_function(*(TEXTS for _ in texts))
 
-    def tokenize(chunk: slice) -> tuple[Examples, list[np.ndarray], np.ndarray]:
+    def tokenize_chunk(chunk: slice) -> tuple[Examples, list[np.ndarray], np.ndarray]:
         sequences, *facts, words = traced(*(tf.constant(x.iloc[chunk].tolist()) for x in texts))
-        examples = Examples.from_sequences(sequences, label_ids[chunk])
+        examples = Examples.from_sequences(sequences)
         return examples, [fact.numpy() for fact in facts], words.numpy()
 
     sizes = np.sum([column.str.len() + 8 for column in texts], axis=0)
     parts, facts = [], []
     unknown: collections.Counter[bytes] = collections.Counter()
     with (
-        progress.bar("Tokenizing", len(rows), "rows") as advance,
+        progress.bar("Tokenizing", len(sizes), "rows") as advance,
         ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool,
     ):
         for examples, row_facts, words in pool.map(
-            tokenize, chunks_by_size(sizes, _CHUNK_CHARACTERS)
+            tokenize_chunk, chunks_by_size(sizes, _CHUNK_CHARACTERS)
         ):
             parts.append(examples)
             facts.append(row_facts)
@@ -72,7 +61,24 @@ def tokenize_rows(
     return Tokenized(Examples.join(parts), full_lengths, hashes, has_unknown, unknown_words)
 
 
-def _analyse(encoder: TextEncoder, texts: Sequence[tf.Tensor]) -> tuple:
+def found_among(
+    texts: Sequence[pd.Series], hashes: TextHashes, settings: TextSettings, progress: Progress
+) -> np.ndarray:
+    """Which texts have one of the hashes. Each cleaning mode has its own idea of equal texts."""
+    found = np.zeros(len(texts[0]), bool)
+    for clean, known in hashes.items():
+        own = settings if clean == settings.clean else with_cleaning(settings, clean)
+        found |= np.isin(tokenize(texts, own, progress).text_hashes, known)
+    return found
+
+
+def with_cleaning(settings: TextSettings, clean: str) -> TextSettings:
+    vocabulary, lower_case = settings.vocabulary, settings.do_lower_case
+    replacements = {} if clean == "none" else build_replacements(vocabulary, lower_case)
+    return dataclasses.replace(settings, clean=clean, replacements=replacements)
+
+
+def _analyse(encoder: GraphEncoder, texts: Sequence[tf.Tensor]) -> tuple:
     vocabulary, tokenizer = encoder.settings.vocabulary, encoder.tokenizer
     normalized = [tokenizer.normalize(encoder.cleaner(text)) for text in texts]
     ids, unknown_rows, unknown_words = [], [], []
@@ -85,7 +91,8 @@ def _analyse(encoder: TextEncoder, texts: Sequence[tf.Tensor]) -> tuple:
         unknown_words.append(tf.gather(words.flat_values, owners))
 
     counts = [segment.row_lengths() for segment in ids]
-    full_lengths = 2 + tf.add_n(counts) + (tf.sign(counts[1]) if counts[1:] else 0)
+    second = counts[1] if counts[1:] else 0 * counts[0]
+    full_lengths = tf.add_n(counts) + encoder.settings.special_tokens(second, tf)
     unspaced = tf.strings.regex_replace(tf.strings.join(normalized, "\t"), " ", "")
     hashes = tf.strings.to_hash_bucket_fast(unspaced, 2**63 - 1)
     has_unknown = tf.math.bincount(tf.concat(unknown_rows, 0), minlength=tf.size(hashes)) > 0

@@ -46,7 +46,7 @@ class BertEncoder(keras.Model):
         for layer in self.transformer_layers[:layers]:
             layer.trainable = False
 
-    def rate_shares(self, bottom: float) -> dict[int, float]:
+    def layerwise_rate_decay(self, bottom: float) -> dict[int, float]:
         """By variable's id: from 1 for the top layer, by equal factors, to the embeddings'."""
         from_top: list[keras.Layer] = [*reversed(self.transformer_layers), self.embeddings]
         return {

@@ -1,7 +1,9 @@
 """What all options share: help text, and checks that name the flag."""
 
 import dataclasses
+import difflib
 import math
+import numbers
 import os
 import types
 import typing
@@ -10,7 +12,7 @@ from typing import Any, Literal
 
 from bert_tf.errors import UsageError
 
-Source = Any  # A path, "-" for standard input, or in Python a DataFrame.
+Source = Any  # A file, a folder, several of those, "-" for standard input, or a DataFrame.
 Rule = tuple[Callable[[Any], bool], str]
 
 POSITIVE: Rule = (lambda value: 0 < value < math.inf, "above 0")
@@ -18,6 +20,8 @@ NOT_NEGATIVE: Rule = (lambda value: 0 <= value < math.inf, "0 or more")
 FRACTION: Rule = (lambda value: 0 <= value < 1, "at least 0 and below 1")
 PROBABILITY: Rule = (lambda value: 0 <= value <= 1, "from 0 to 1")
 SEED: Rule = (lambda value: 0 <= value < 2**31, f"from 0 to {2**31 - 1}")
+
+MAX_TEXT_CHARACTERS = 100_000
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -27,8 +31,16 @@ Precision = Literal["auto", "float32", "bfloat16", "float16"]
 def flag(
     help: str, default: Any = dataclasses.MISSING, rule: Rule | None = None, **traits: bool
 ) -> Any:
-    """Traits: `positional` on the command line; `recipe` if the value shapes trained weights."""
+    """Traits: `positional`; `path`; `repeated` if each use of the flag adds a value; `verbatim`
+    if commas do not separate values; `recipe` if the value shapes trained weights.
+    """
     return dataclasses.field(default=default, metadata={"help": help, "rule": rule, **traits})
+
+
+def nearest_name(name: str, names: Sequence[str]) -> str | None:
+    """The option that a user may have meant."""
+    containing = [known for known in names if name and name.replace("-", "_") in known]
+    return next(iter(containing or difflib.get_close_matches(name, names, 1)), None)
 
 
 def kind_of(field: dataclasses.Field) -> Any:
@@ -54,9 +66,16 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
     if origin is Literal and value not in typing.get_args(kind):
         raise UsageError(f"{name} is {value}. Choose from {', '.join(typing.get_args(kind))}.")
     if origin is tuple:
-        items = value.replace("，", ",").split(",") if isinstance(value, str) else value
+        items: Any = [value] if isinstance(value, str | numbers.Real) else value
+        if not field.metadata.get("verbatim") and isinstance(value, str):
+            items = value.replace("，", ",").split(",")
         element = typing.get_args(kind)[0]
         return tuple(_converted(name, element, item, field.metadata["rule"]) for item in items)
+    if kind is Source and isinstance(value, list | tuple):
+        if not value:
+            raise UsageError(f"{name} is empty. Give it a path.")
+        paths = tuple(_checked(field, path) for path in value)
+        return paths if len(paths) > 1 else paths[0]
     if isinstance(value, str) and field.metadata.get("path"):
         if not value:
             raise UsageError(f"{name} is empty. Give it a path.")
@@ -75,6 +94,8 @@ def _converted(name: str, kind: Any, value: Any, rule: Rule | None) -> Any:
         except ValueError:
             wanted = "a whole number" if kind is int else "a number"
             raise UsageError(f"{name} is {value}. Give {wanted}.") from None
+    elif kind is str and isinstance(value, os.PathLike):
+        value = os.fspath(value)
     elif kind is str and not isinstance(value, Mapping | Sequence):
         value = str(value)
     if rule and not rule[0](value):

@@ -8,7 +8,7 @@ import tensorflow as tf
 import yaml
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
-from bert_tf import storage
+from bert_tf.artifacts import storage
 from bert_tf.errors import UsageError
 from bert_tf.modeling.config import BertConfig
 from bert_tf.pretrained.weights import Tensors

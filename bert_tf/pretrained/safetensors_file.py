@@ -1,5 +1,6 @@
 """Safetensors files: Hugging Face's, and those of our own runs, which use Google's names."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -9,12 +10,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from bert_tf import storage
+from bert_tf.artifacts import storage, writing
 from bert_tf.errors import UsageError
-from bert_tf.pretrained.weights import HEAD_BIAS, HEAD_WEIGHTS, Tensors
+from bert_tf.pretrained.weights import HEAD_BIAS, HEAD_WEIGHTS, Tensors, fingerprint
 
-WEIGHTS_FILE = "model.safetensors"
-
+_HASH = "bert_tf_sha256"
 _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 _HUB_TO_GOOGLE = (
     (r"^classifier\.dense\.", "pooler.dense."),  # RoBERTa's head is BERT's under other names.
@@ -32,23 +32,26 @@ _HUB_TO_GOOGLE = (
 
 
 def write_safetensors(tensors: Tensors, path: str) -> None:
+    """The hash is in the file's own header, so no kill can leave the two at odds."""
+    header = {_HASH: fingerprint(tensors)}
     if not storage.is_local(path):
-        storage.write_bytes(path, safetensors.numpy.save(tensors))
+        writing.write_bytes(path, safetensors.numpy.save(tensors, header))
         return
     try:  # Straight to the file, which saves two copies of the weights in memory.
-        with storage.replacing(path) as partial:
+        with writing.replacing(path) as partial:
             # The library's file is private to its owner, unlike the rest of the run.
             Path(partial).touch()
             usual_mode = os.stat(partial).st_mode
-            safetensors.numpy.save_file(tensors, partial)
+            safetensors.numpy.save_file(tensors, partial, header)
             os.chmod(partial, usual_mode)
-    except (OSError, safetensors.SafetensorError) as error:
+    except safetensors.SafetensorError as error:
         raise UsageError(f"Cannot write {path}: {error}") from error
 
 
 def read_safetensors(path: str) -> Tensors:
+    content = storage.read_bytes(path)
     try:
-        entries = safetensors.deserialize(storage.read_bytes(path))
+        entries = safetensors.deserialize(content)
     except safetensors.SafetensorError as error:
         raise UsageError(
             f"{path} is damaged or incomplete ({error}). Copy or download it again."
@@ -63,4 +66,9 @@ def read_safetensors(path: str) -> Tensors:
             tensor = np.frombuffer(entry["data"], _FLOATS[entry["dtype"]]).reshape(entry["shape"])
             # PyTorch keeps a dense layer as [outputs, inputs].
             tensors[name] = tensor.T if name.endswith("kernel") and name != stored_name else tensor
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    if (stored := header.get("__metadata__", {}).get(_HASH)) and stored != fingerprint(tensors):
+        raise UsageError(
+            f"{path} is damaged: its weights are not those that were saved. Copy it again."
+        )
     return tensors

@@ -9,21 +9,25 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from bert_tf import storage
+from bert_tf.artifacts import storage
+from bert_tf.artifacts.folders import RUN
+from bert_tf.artifacts.stored_model import WEIGHTS_FILE, StoredModel, find_model
+from bert_tf.artifacts.task import read_vocabulary
 from bert_tf.errors import UsageError
 from bert_tf.modeling.config import BertConfig
 from bert_tf.pretrained import hub, model_garden
-from bert_tf.pretrained.google import read_google
-from bert_tf.pretrained.keras_file import KERAS_FILE, read_keras_file
-from bert_tf.pretrained.safetensors_file import WEIGHTS_FILE, read_safetensors
+from bert_tf.pretrained.safetensors_file import read_safetensors
+from bert_tf.pretrained.tensorflow_files import KERAS_FILE, read_google, read_keras_file
 from bert_tf.pretrained.weights import Tensors, with_pooler
-from bert_tf.text.byte_pairs import BytePairVocabulary
-from bert_tf.text.encoder import AnyVocabulary
-from bert_tf.text.vocabulary import Vocabulary
+from bert_tf.text.vocabulary import (
+    VOCABULARY_FILES,
+    BytePairVocabulary,
+    Vocabulary,
+    WordPieceVocabulary,
+)
 
 DEFAULT_CHECKPOINT = "chinese_L-12_H-768_A-12"
 CONFIG_FILE = "bert_config.json"
-VOCABULARY_FILES = (Vocabulary.file_name, BytePairVocabulary.file_name)
 
 _HOME = "checkpoints"
 _OTHER_FORMATS = (
@@ -39,9 +43,13 @@ _HUB_NAMES = {
 @dataclasses.dataclass(frozen=True)
 class Pretrained:
     name: str  # Finds it again from any working folder.
-    vocabulary: AnyVocabulary
+    vocabulary: Vocabulary
     found_config: BertConfig | None  # Making records needs none.
     read_tensors: Callable[[], Tensors]  # Deferred: making records needs no weights.
+    run: StoredModel | None = None  # If these are the weights of one of ours.
+    # Of a head among the weights, where its run or config says: what it predicts, in id order.
+    head_problem_type: str = "single_label"
+    head_labels: tuple[str, ...] | None = None
 
     @property
     def config(self) -> BertConfig:
@@ -62,7 +70,7 @@ class Pretrained:
 def find_pretrained(
     name: str | None, vocab_file: str | None = None, bert_config_file: str | None = None
 ) -> Pretrained:
-    name = name or DEFAULT_CHECKPOINT
+    name = script_checkpoint(name) or DEFAULT_CHECKPOINT
     paths = [name, storage.join(_HOME, name), storage.join(_HOME, f"{name}.zip")]
     for path in paths:
         if storage.exists(path) or storage.exists(f"{path}.index"):
@@ -77,7 +85,8 @@ def find_pretrained(
             f"Google's zip, or a name such as {DEFAULT_CHECKPOINT}."
         )
     config_file = bert_config_file or hub.download(repository, "config.json")
-    kind = BytePairVocabulary if read_config(config_file).position_offset else Vocabulary
+    is_roberta = storage.read_json(config_file).get("model_type") == "roberta"
+    kind = BytePairVocabulary if is_roberta else WordPieceVocabulary
     return _describe(
         name,
         vocab_file or hub.download(repository, kind.file_name),
@@ -86,10 +95,19 @@ def find_pretrained(
     )
 
 
+def script_checkpoint(init_checkpoint: str | None) -> str | None:
+    """Google's scripts name OUTPUT/model.ckpt-N, which for a run of ours is its folder."""
+    if init_checkpoint and not storage.exists(f"{init_checkpoint}.index"):
+        folder, name = os.path.split(init_checkpoint)
+        if name.startswith("model.ckpt") and RUN.is_at(folder):
+            return folder
+    return init_checkpoint
+
+
 def _from_path(path: str, name: str, vocab_file: str | None, config_file: str | None) -> Pretrained:
     if path.endswith(".zip"):
         return _from_zip(path, name, vocab_file, config_file)
-    folder = path if tf.io.gfile.isdir(path) else os.path.dirname(path)
+    folder = path if storage.is_folder(path) else os.path.dirname(path)
     names = storage.list_folder(folder or ".")
 
     def beside(*candidates: str) -> str | None:
@@ -99,7 +117,12 @@ def _from_path(path: str, name: str, vocab_file: str | None, config_file: str | 
     if vocab_file is None:
         raise UsageError(f"There is no vocab.txt with {name}. Name one with --vocab_file.")
     config_file = config_file or beside(CONFIG_FILE, "config.json", model_garden.PARAMS_FILE)
-    return _describe(name, vocab_file, config_file, lambda: _read_weights(path))
+    found = _describe(name, vocab_file, config_file, lambda: _read_weights(path))
+    if not RUN.is_at(folder):
+        return found
+    run = find_model(folder or ".")
+    kind, labels = run.task.target.problem_type, run.task.labels
+    return dataclasses.replace(found, run=run, head_problem_type=kind, head_labels=labels)
 
 
 def _from_zip(path: str, name: str, vocab_file: str | None, config_file: str | None) -> Pretrained:
@@ -124,11 +147,6 @@ def _from_zip(path: str, name: str, vocab_file: str | None, config_file: str | N
     return dataclasses.replace(described, read_tensors=read_tensors)
 
 
-def read_vocabulary(path: str) -> AnyVocabulary:
-    kind = BytePairVocabulary if path.endswith(".json") else Vocabulary
-    return kind.parse(storage.read_bytes(path), path)
-
-
 def read_config(path: str) -> BertConfig:
     read = model_garden.read_params if path.endswith(".yaml") else storage.read_json
     return BertConfig.from_dict(read(path), path)
@@ -145,13 +163,26 @@ def _describe(
             f"{vocab_file} has {len(vocabulary.tokens):,} tokens, but the config of {name} has "
             f"vocab_size {config.vocab_size:,}. They belong to different models."
         )
-    if config and config.position_offset:
-        return Pretrained(name, vocabulary, config, lambda: with_pooler(read_tensors(), config))
-    return Pretrained(name, vocabulary, config, read_tensors)
+
+    def read_with_pooler() -> Tensors:
+        tensors = read_tensors()
+        return with_pooler(tensors, config) if config and config.position_offset else tensors
+
+    return Pretrained(name, vocabulary, config, read_with_pooler, None, *_hub_head(config_file))
+
+
+def _hub_head(config_file: str | None) -> tuple[str, tuple[str, ...] | None]:
+    """As transformers reads its config, where a head with one output is for regression."""
+    values = storage.read_json(config_file) if config_file and config_file.endswith(".json") else {}
+    by_id = {int(number): str(name) for number, name in values.get("id2label", {}).items()}
+    labels = tuple(by_id[number] for number in sorted(by_id))
+    kind = values.get("problem_type") or ("regression" if len(labels) == 1 else "single_label")
+    is_named = labels and not labels[0].startswith("LABEL_")
+    return kind.removesuffix("_classification"), labels if is_named else None
 
 
 def _read_weights(path: str) -> Tensors:
-    if tf.io.gfile.isdir(path):
+    if storage.is_folder(path):
         path = _weights_in(path)
     if path.endswith(".safetensors"):
         return read_safetensors(path)
@@ -160,9 +191,13 @@ def _read_weights(path: str) -> Tensors:
     if path.endswith((".bin", ".pt", ".pth", ".msgpack")):
         raise UsageError(f"{path} cannot be used. {_OTHER_FORMATS}")
     prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path)
-    with storage.explained("read the checkpoint", prefix):
+    folder, name = os.path.split(prefix)
+    with (
+        storage.explained("read the checkpoint", prefix),
+        storage.without_glob_characters(folder) as folder,
+    ):
         try:
-            reader = tf.train.load_checkpoint(prefix)
+            reader = tf.train.load_checkpoint(storage.join(folder, name))
             if reader.has_tensor(model_garden.OBJECT_GRAPH):
                 return read_google(reader) or model_garden.read_model_garden(reader, prefix)
             return read_google(reader)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from bert_tf.options.service import API_KEY_VARIABLE, ServeOptions, is_loopback
+from bert_tf.options.serve import API_KEY_VARIABLE, ServeOptions, is_loopback
 
 _Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
-import importlib.metadata
 import importlib.resources
-from collections.abc import AsyncIterator, Callable
+import math
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
 import prometheus_client
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -14,16 +15,17 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from bert_tf.options.service import ServeOptions
+from bert_tf import __version__
+from bert_tf.inference.predictor import Predictor
+from bert_tf.options.serve import ServeOptions
 from bert_tf.progress import Progress
-from bert_tf.service import schemas
+from bert_tf.service import bodies
 from bert_tf.service.access import access_checks
 from bert_tf.service.batcher import Batcher
+from bert_tf.service.bodies import RequestReader, busy, nothing_left
 from bert_tf.service.explaining import ExplanationQueue
-from bert_tf.service.metrics import Metrics
 from bert_tf.service.middleware import Supervisor, error_reply
-from bert_tf.service.reading import RequestReader, busy
-from bert_tf.serving.predictor import Predictor
+from bert_tf.service.monitoring import Metrics
 
 Answer = TypeVar("Answer")
 
@@ -53,12 +55,12 @@ def build_app(
 
     app = FastAPI(
         title="bert-tf",
-        version=importlib.metadata.version("bert-tf"),
+        version=__version__,
         lifespan=lifespan,
         docs_url=None,  # Both viewers load their scripts from a CDN.
         redoc_url=None,
         redirect_slashes=False,
-        responses={"default": {"model": schemas.Error, "description": "A refusal."}},
+        responses={"default": {"model": bodies.Error, "description": "A refusal."}},
     )
     app.add_middleware(Supervisor, metrics=metrics, progress=progress)
 
@@ -66,34 +68,42 @@ def build_app(
     async def refuse(_: Request, refusal: HTTPException) -> Response:
         return error_reply(refusal.status_code, refusal.detail, refusal.headers)
 
-    def prediction(row: list[float]) -> dict[str, Any]:
-        confidence = max(row)
-        label = predictor.labels[row.index(confidence)]
-        metrics.predictions.labels(label).inc()
-        metrics.confidence.observe(confidence)
-        by_label = dict(zip(predictor.labels, row, strict=True))
-        answer = {"sentiment": label, "confidence": confidence, "probabilities": by_label}
-        if options.min_confidence is not None:
-            answer["needs_review"] = confidence < options.min_confidence
-        return answer
+    def predictions(outputs: np.ndarray) -> Iterator[dict[str, Any]]:
+        target = predictor.task.target
+        predicted, confidences = target.decode(outputs)
+        rows = zip(target.names(predicted), confidences.tolist(), outputs.tolist(), strict=True)
+        for label, confidence, row in rows:
+            by_label = dict(zip(predictor.labels, row, strict=True))
+            answer = {"sentiment": label, "confidence": confidence, "probabilities": by_label}
+            if math.isnan(confidence):
+                answer = dict.fromkeys(answer)
+            else:
+                metrics.predictions.labels(label).inc()
+                metrics.confidence.observe(confidence)
+            if options.min_confidence is not None:
+                answer["needs_review"] = not confidence >= options.min_confidence
+            yield answer
 
     @app.post(
         "/predict",
         dependencies=guarded,
-        response_model=schemas.Prediction | schemas.Predictions,
-        openapi_extra=_request_body(schemas.PredictRequest),
+        response_model=bodies.Prediction | bodies.Predictions,
+        openapi_extra=_request_body(bodies.PredictRequest),
     )
     async def predict(request: Request) -> Response:
         """Label one text, or a batch."""
         examples, is_batch = await reader.one_or_many(request)
-        answers = list(map(prediction, await _unless_left(request, batcher.submit(examples))))
+        outputs = np.stack(await _unless_left(request, batcher.submit(examples)))
+        if not is_batch and np.isnan(outputs).any():
+            raise nothing_left()
+        answers = list(predictions(outputs))
         return JSONResponse({"predictions": answers} if is_batch else answers[0])
 
     @app.post(
         "/explain",
         dependencies=guarded,
-        response_model=schemas.Explanation,
-        openapi_extra=_request_body(schemas.ExplainRequest),
+        response_model=bodies.ExplanationReply,
+        openapi_extra=_request_body(bodies.ExplainRequest),
     )
     async def explain(request: Request) -> Response:
         """Which characters drove the answer. The model must be a run folder."""
@@ -101,9 +111,9 @@ def build_app(
         return JSONResponse(await _unless_left(request, explanations.submit(example)))
 
     @app.get("/model", dependencies=guarded)
-    async def model() -> schemas.ModelFacts:
+    async def model() -> bodies.ModelFacts:
         """The model's labels, and the service's limits."""
-        return schemas.ModelFacts(
+        return bodies.ModelFacts(
             labels=list(predictor.labels),
             pair=predictor.task.text.pair,
             form=predictor.form,
@@ -121,16 +131,16 @@ def build_app(
         return Response(content, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 
     @app.get("/health")
-    async def health() -> schemas.Status:
+    async def health() -> bodies.Status:
         """The process answers."""
-        return schemas.Status(status="ok")
+        return bodies.Status(status="ok")
 
     @app.get("/ready")
-    async def ready() -> schemas.Status:
+    async def ready() -> bodies.Status:
         """The model is warm, and the queue has room."""
         if batcher.is_full:
             raise busy()
-        return schemas.Status(status="ready")
+        return bodies.Status(status="ready")
 
     for path, (name, media_type) in _PAGE_FILES.items():
         app.get(path, include_in_schema=False)(_page_file(name, media_type))

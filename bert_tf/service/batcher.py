@@ -5,20 +5,21 @@ import dataclasses
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
-from bert_tf.service.metrics import Metrics
-from bert_tf.service.reading import Example, busy
-from bert_tf.serving.batching import token_estimate
-from bert_tf.serving.predictor import Predictor
+import numpy as np
 
-Rows = list[list[float]]  # [texts, classes]
+from bert_tf.inference.predictor import Predictor
+from bert_tf.service.bodies import Example, busy
+from bert_tf.service.monitoring import Metrics
+
+Outputs = list[np.ndarray]  # One a text.
 
 
 @dataclasses.dataclass(eq=False)
 class _Job:
     examples: list[Example]
-    answer: asyncio.Future[Rows]
+    answer: asyncio.Future[Outputs]
     taken: int = 0
-    rows: Rows = dataclasses.field(default_factory=list)
+    rows: Outputs = dataclasses.field(default_factory=list)
 
 
 class Batcher:
@@ -38,7 +39,7 @@ class Batcher:
     def is_full(self) -> bool:
         return self._unanswered >= self._capacity
 
-    def submit(self, examples: list[Example]) -> asyncio.Future[Rows]:
+    def submit(self, examples: list[Example]) -> asyncio.Future[Outputs]:
         """Cancelling the result takes its remaining texts out of the queue."""
         if self._unanswered + len(examples) > self._capacity:
             raise busy()
@@ -63,11 +64,12 @@ class Batcher:
     def _next_batch(self) -> tuple[list[_Job], list[Example]]:
         """A text from each request in turn, so that a large request holds up no small one."""
         owners, examples, tokens = [], [], 0
-        while self._turns and tokens < self._predictor.batch_tokens:
+        while self._turns and tokens < self._predictor.backend.batch_tokens:
             job, _ = self._turns.popitem(last=False)
             owners.append(job)
             examples.append(job.examples[job.taken])
-            tokens += token_estimate(examples[-1], self._predictor.task.text.max_seq_length)
+            # From the length alone: close for Chinese, high for English.
+            tokens += min(sum(map(len, examples[-1])) + 2, self._predictor.task.text.max_seq_length)
             job.taken += 1
             if job.taken < len(job.examples):
                 self._turns[job] = None
@@ -89,7 +91,7 @@ class Batcher:
                 if not job.answer.done():
                     job.answer.set_exception(error)
             return
-        for job, row in zip(owners, probabilities.tolist(), strict=True):
+        for job, row in zip(owners, probabilities, strict=True):
             job.rows.append(row)
             if len(job.rows) == len(job.examples) and not job.answer.done():
                 job.answer.set_result(job.rows)

@@ -7,18 +7,16 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from bert_tf.analysis.explanation import Explainer
-from bert_tf.service.reading import Example, busy
-from bert_tf.serving.predictor import Predictor
-from bert_tf.training.run import Run
+from bert_tf.inference.predictor import Predictor
+from bert_tf.service.bodies import Example, busy, nothing_left
 
 _MAX_UNANSWERED = 4
 
 
 class ExplanationQueue:
     def __init__(self, predictor: Predictor, precision: str) -> None:
-        self.available = predictor.form.startswith("run")
-        self._folder, self._precision = predictor.folder, precision
+        self.available = predictor.model.export is None
+        self._predictor, self._precision = predictor, precision
         self._thread = ThreadPoolExecutor(1, "explain")
         self._unanswered: list[Future] = []
 
@@ -37,11 +35,15 @@ class ExplanationQueue:
         self._thread.shutdown(cancel_futures=True)
 
     @functools.cached_property
-    def _explainer(self) -> Explainer:
+    def _explainer(self) -> Any:
         """Built on first use: it holds a second copy of the weights."""
-        return Explainer(Run.open(self._folder), self._precision)
+        from bert_tf.analysis.explanation import Explainer  # Gradients need TensorFlow.
+
+        return Explainer(self._predictor.model, self._precision)
 
     def _explain(self, example: Example) -> dict[str, Any]:
+        if not self._predictor.encoder.tokenize(example[:1])[1][0]:
+            raise nothing_left()
         found = self._explainer.explain(example[0], example[1] if len(example) > 1 else None)
         segments = [
             [{"text": span.text, "score": float(span.score)} for span in spans]

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bert_tf.progress import Progress
-from bert_tf.service.metrics import Metrics
+from bert_tf.service.monitoring import Metrics
 
 _CLIENT_LEFT = 499  # nginx's status for it. It is counted, never sent.
 _SAFETY_HEADERS = [

@@ -1,20 +1,22 @@
 """Runs the service: takes the port, loads and warms the model, and answers until a signal."""
 
 import functools
+import json
 import socket
 from collections.abc import Callable
 from typing import Any
 
+import h11
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from bert_tf.errors import UsageError
-from bert_tf.options.service import ServeOptions, is_loopback
+from bert_tf.inference.loading import load_predictor
+from bert_tf.inference.predictor import Predictor
+from bert_tf.options.serve import ServeOptions, is_loopback
 from bert_tf.progress import Progress
 from bert_tf.service.app import build_app
-from bert_tf.service.connection import Connection
-from bert_tf.serving.loading import load_predictor
-from bert_tf.serving.predictor import Predictor
-from bert_tf.training.signals import deferred_signals
+from bert_tf.signals import deferred_signals
 
 _BACKLOG = 2048
 _SECONDS_TO_FINISH = 25  # Kubernetes kills a process 30 seconds after SIGTERM.
@@ -73,3 +75,39 @@ def build_server(
 def _warm_up(predictor: Predictor) -> None:
     texts = ["好", "味道不错" * 32]
     predictor.probabilities(texts, texts if predictor.task.text.pair else None)
+
+
+class Connection(H11Protocol):
+    """With a JSON 400, and a time limit: uvicorn alone waits for ever on unfinished headers, an
+    unread reply or a refused body.
+    """
+
+    def __init__(self, timeout: float, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._timeout = timeout
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._watch(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._next_look.cancel()
+        super().connection_lost(exc)
+
+    def _watch(self, earlier: tuple[Any, bool] | None) -> None:
+        """Drops a client that two looks in a row find holding up the same request."""
+        clients_turn = not self.cycle or self.cycle.response_complete or self.flow.write_paused
+        now = (self.cycle, clients_turn)
+        if clients_turn and now == earlier:
+            self.transport.abort()
+        else:
+            self._next_look = self.loop.call_later(self._timeout, self._watch, now)
+
+    def send_400_response(self, msg: str) -> None:
+        if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):  # No reply has begun.
+            body = json.dumps({"error": "The request is not valid HTTP"}).encode()
+            self.transport.write(
+                b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\n"
+                b"content-length: %d\r\nconnection: close\r\n\r\n%s" % (len(body), body)
+            )
+        self.transport.close()

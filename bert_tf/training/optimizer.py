@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from bert_tf.modeling.classifier import BertClassifier
-from bert_tf.options.training import TrainOptions
+from bert_tf.options.train import TrainOptions
 from bert_tf.pretrained.weights import head_variables
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-6
@@ -64,4 +64,4 @@ class Optimizer:
 def _rate_factors(model: BertClassifier, options: TrainOptions) -> dict[int, float]:
     """By variable's id. The top layer and the pooler learn at the full rate."""
     head = dict.fromkeys(map(id, head_variables(model).values()), options.head_rate_factor)
-    return model.encoder.rate_shares(options.bottom_rate_share) | head
+    return model.encoder.layerwise_rate_decay(options.bottom_rate_share) | head

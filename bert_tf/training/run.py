@@ -1,112 +1,106 @@
 """The run folder: what was asked, how it went, and the best weights. Self-contained and movable."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
-import io
+import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any, Self
 
-import numpy as np
-
-from bert_tf import storage
-from bert_tf.data.task import Task
+from bert_tf import __version__
+from bert_tf.artifacts import storage, writing
+from bert_tf.artifacts.folders import RUN
+from bert_tf.artifacts.metadata import RunMetadata
+from bert_tf.artifacts.stored_model import WEIGHTS_FILE, StoredModel, TextHashes, find_model
+from bert_tf.artifacts.task import Task
 from bert_tf.errors import UsageError
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.modeling.config import BertConfig
-from bert_tf.pretrained.safetensors_file import WEIGHTS_FILE, read_safetensors, write_safetensors
-from bert_tf.pretrained.sources import CONFIG_FILE, read_config
-from bert_tf.pretrained.weights import classifier_tensors, load_encoder, load_head
+from bert_tf.options.train import TrainOptions
+from bert_tf.pretrained.safetensors_file import read_safetensors, write_safetensors
+from bert_tf.pretrained.sources import CONFIG_FILE, Pretrained, read_config
+from bert_tf.pretrained.weights import (
+    Tensors,
+    classifier_tensors,
+    fingerprint,
+    load_encoder,
+    load_head,
+)
+from bert_tf.progress import Progress
+from bert_tf.training.devices import Devices
+from bert_tf.training.state import STATE_FOLDER
 
-FORMAT_VERSION = 1
-RUN_FILE, TEXT_HASHES_FILE = "run.json", "train_text_hashes.npy"
+_PACKAGES = ("tensorflow", "tensorflow-tpu", "tensorflow-text", "keras", "numpy")
+_IDENTITY = {  # Keys of run.json that a resumed run must share, beside the recipe.
+    "data_sha256": "the data",
+    "init_sha256": "the weights of --init_checkpoint",
+    "problem_type": "the kind of label",
+    "labels": "the labels",
+    "max_seq_length": "max_seq_length",
+    "pair": "the number of texts a row",
+    "clean": "the cleaning",
+    "truncation": "the truncation",
+    "vocab_sha256": "the vocabulary",
+}
 
-_PACKAGES = ("bert-tf", "tensorflow", "tensorflow-tpu", "tensorflow-text", "keras", "numpy")
 
-
-def is_run(folder: str) -> bool:
-    return storage.exists(storage.join(folder, RUN_FILE))
-
-
-def read_record(folder: str) -> dict[str, Any]:
-    """Readable even where a kill left the other files unwritten."""
-    return storage.read_versioned(storage.join(folder, RUN_FILE), FORMAT_VERSION)
-
-
-@dataclasses.dataclass
-class Run:
-    folder: str
-    task: Task
+@dataclasses.dataclass(frozen=True, repr=False)
+class Run(StoredModel):
     config: BertConfig
-    record: dict[str, Any]  # The content of run.json.
-
-    def __fspath__(self) -> str:
-        return self.folder
 
     @classmethod
-    def begin(cls, folder: str, task: Task, config: BertConfig, facts: Mapping[str, Any]) -> Self:
-        """A new run, in memory only until `write`."""
-        record = {
-            "format_version": FORMAT_VERSION,
-            "finished": False,
-            **task.to_json(),
-            **facts,
-            "versions": _versions(),
-            "temperature": 1.0,
-            "best": None,
-            "history": [],
-            "warnings": [],
-            "dev_confidence": [],
-        }
-        return cls(folder, task, config, record)
+    def open(cls, folder: Any) -> Self:
+        return cls.of(find_model(os.fspath(folder)))
 
     @classmethod
-    def open(cls, folder: str) -> Self:
-        if not is_run(folder):
-            raise UsageError(f"{folder} is not a run folder: it has no {RUN_FILE}.")
-        record = read_record(folder)
-        config = read_config(storage.join(folder, CONFIG_FILE))
-        return cls(folder, Task.load(folder, record), config, record)
+    def of(cls, model: StoredModel) -> Self:
+        if model.export:
+            raise UsageError(
+                f"{model.folder} is an export. This command needs the run folder that it was "
+                "made from."
+            )
+        return cls(model.folder, model.task, model.metadata, read_config(model.path(CONFIG_FILE)))
 
-    def path(self, name: str) -> str:
-        return storage.join(self.folder, name)
+    @classmethod
+    def begin(
+        cls,
+        task: Task,
+        start: Pretrained,
+        tensors: Tensors,
+        options: TrainOptions,
+        devices: Devices,
+        **about_data: Any,
+    ) -> Self:
+        """A new run, in memory only until it is `claimed`."""
+        metadata = RunMetadata(
+            init_checkpoint=start.name,
+            init_sha256=fingerprint(tensors),
+            options=options,
+            devices=devices.describe(),
+            precision=devices.precision,
+            versions=_versions(),
+            **about_data,
+        )
+        return cls(options.output_dir, task, metadata, start.config)
 
-    def write(self, text_hashes: np.ndarray) -> None:
-        # run.json comes first, so that a folder left half written is still known to be ours.
-        self.write_record()
-        self.task.write_files(self.folder)
-        storage.write_json(self.path(CONFIG_FILE), dataclasses.asdict(self.config))
-        buffer = io.BytesIO()
-        np.save(buffer, np.unique(text_hashes))
-        storage.write_bytes(self.path(TEXT_HASHES_FILE), buffer.getvalue())
+    def updated(self, **changes: Any) -> Self:
+        """With these fields of its metadata changed."""
+        return dataclasses.replace(self, metadata=dataclasses.replace(self.metadata, **changes))
 
     def write_record(self) -> None:
-        storage.write_json(self.path(RUN_FILE), self.record)
+        RUN.write(self.folder, self.record)
 
     def write_weights(self, model: BertClassifier) -> None:
         write_safetensors(classifier_tensors(model), self.path(WEIGHTS_FILE))
 
-    def text_hashes(self) -> np.ndarray:
-        return np.load(io.BytesIO(storage.read_bytes(self.path(TEXT_HASHES_FILE))))
-
-    @property
-    def head(self) -> str:
-        return self.record["recipe"]["head"]
-
-    def weights_path(self) -> str:
-        if not (self.record["best"] and storage.exists(self.path(WEIGHTS_FILE))):
-            raise UsageError(
-                f"{self.folder} has no trained weights ({WEIGHTS_FILE}), and an untrained head "
-                "would answer at random. Run its training command again to finish it."
-            )
-        return self.path(WEIGHTS_FILE)
-
     def new_model(self, precision: str) -> BertClassifier:
         """With a fresh head, and the encoder still to be loaded."""
-        classes, recipe = len(self.task.labels), self.record["recipe"]
-        seed, dropout = recipe["seed"], recipe["dropout"]
-        config = self.config.with_dropout(dropout)
-        return BertClassifier(config, classes, precision, self.head, seed, "zeros", dropout)
+        options, width = self.metadata.options, self.task.target.width
+        config = self.config.with_dropout(options.dropout)
+        return BertClassifier(
+            config, width, precision, options.head, options.seed, "zeros", options.dropout
+        )
 
     def load_model(self, precision: str = "float32") -> BertClassifier:
         path = self.weights_path()
@@ -116,9 +110,79 @@ class Run:
         return model
 
 
+def open_run(path: str, progress: Progress) -> Run:
+    """For a command that will use its weights."""
+    run = Run.open(path)
+    run.warn_of_state(progress)
+    return run
+
+
+@contextlib.contextmanager
+def claimed(wanted: Run, text_hashes: TextHashes, devices: Devices) -> Iterator[Run]:
+    """Takes a folder for a new run, or the same run again, but never another's.
+
+    Yields the run as stored, and holds the folder meanwhile. Only the chief writes.
+    """
+    folder = wanted.folder
+    if storage.GLOB_CHARACTERS.intersection(storage.absolute(folder)):
+        raise UsageError(
+            f"TensorFlow reads * ? [ ] and \\ in {storage.absolute(folder)} as a pattern, and "
+            "could not resume there. Choose another --output_dir."
+        )
+    with writing.locked(folder) if devices.is_chief else contextlib.nullcontext():
+        if devices.is_chief and not _has_progress(folder):
+            _write_new(wanted, text_hashes)
+        devices.from_each_worker(0)  # The others wait until the chief has written.
+        if min(devices.from_each_worker(RUN.is_at(folder))) == 0:
+            raise UsageError(
+                f"Not every worker can see {folder}. --output_dir must be one folder that all "
+                "share, such as a network mount or a bucket."
+            )
+        run = Run.open(folder)
+        _check_same(run, wanted)
+        yield run
+
+
+def _has_progress(folder: str) -> bool:
+    """A run that failed before saving anything has nothing to lose, and may change its options."""
+    return bool(
+        RUN.replaceable_files(folder)
+        and (RUN.read(folder)["best"] or storage.list_folder(storage.join(folder, STATE_FOLDER)))
+    )
+
+
+def _write_new(run: Run, text_hashes: TextHashes) -> None:
+    # run.json comes first, so that a folder left half written is still known to be ours.
+    run.write_record()
+    for name in RUN.replaceable_files(run.folder):
+        if name != RUN.description:
+            storage.remove(run.path(name))
+    run.task.write_files(run.folder)
+    writing.write_json(run.path(CONFIG_FILE), dataclasses.asdict(run.config))
+    run.write_text_hashes(text_hashes)
+
+
+def _check_same(stored: Run, wanted: Run) -> None:
+    recipe, there, here = stored.metadata.options.recipe, stored.record, wanted.record
+    differences = [
+        f"--{name} ({recipe[name]} there, {value} now)"
+        for name, value in wanted.metadata.options.recipe.items()
+        if recipe[name] != value
+    ]
+    differences += [what for key, what in _IDENTITY.items() if there[key] != here[key]]
+    rate = stored.metadata.options.dropout
+    if not differences and stored.config.with_dropout(rate) != wanted.config.with_dropout(rate):
+        differences.append("the model's config")
+    if differences:
+        raise UsageError(
+            f"{stored.folder} holds a different run. It differs in {', '.join(differences)}. "
+            "Choose another --output_dir, or delete that folder."
+        )
+
+
 def _versions() -> dict[str, str]:
     installed = (next(iter(importlib.metadata.distributions(name=n)), None) for n in _PACKAGES)
     found = {
         name: package.version for name, package in zip(_PACKAGES, installed, strict=True) if package
     }
-    return {"python": platform.python_version(), **found}
+    return {"python": platform.python_version(), "bert-tf": __version__, **found}

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
-from bert_tf.options.training import TrainOptions
+from bert_tf.artifacts.metadata import HistoryEntry
+from bert_tf.options.train import TrainOptions
 
 _LONG_EPOCH_STEPS = 100
-
-Entry = dict[str, Any]  # Of a run's history.
 
 
 class Schedule:
@@ -29,9 +27,9 @@ class Schedule:
         later = falling if self._options.schedule == "linear" else self._plateau_factor
         return self._options.learning_rate * tf.minimum(rising, later)
 
-    def follow(self, history: Sequence[Entry]) -> bool:
+    def follow(self, history: Sequence[HistoryEntry], selection_score: str) -> bool:
         """Adjust to the scores so far, and say whether to go on. Resuming needs no other state."""
-        stalls = scores_since_best(history)
+        stalls = evaluations_since_best(history, selection_score)
         halvings = sum(n > 0 and n % self._options.plateau_patience == 0 for n in stalls)
         self._plateau_factor.assign(0.5**halvings)
         patience = self._options.early_stopping_patience
@@ -47,16 +45,11 @@ class Schedule:
         return min(at for at in due if at > step)
 
 
-def merit(entry: Entry) -> tuple[float, float]:
-    """Without dev scores, the latest is the best."""
-    return entry.get("dev_macro_f1", 0), -entry.get("dev_loss", -entry["step"])
-
-
-def scores_since_best(history: Sequence[Entry]) -> list[int]:
+def evaluations_since_best(history: Sequence[HistoryEntry], selection_score: str) -> list[int]:
     """For each entry, 0 if it was the best so far."""
     counts: list[int] = []
     best = None
-    for own in map(merit, history):
+    for own in (entry.rank(selection_score) for entry in history):
         counts.append(0 if best is None or own > best else counts[-1] + 1)
         best = max(best or own, own)
     return counts

@@ -7,7 +7,7 @@ import os
 
 import tensorflow as tf
 
-from bert_tf import storage
+from bert_tf.artifacts import storage
 from bert_tf.errors import UsageError
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.pretrained.weights import classifier_variables

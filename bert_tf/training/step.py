@@ -1,20 +1,26 @@
 """The one training step, for every strategy. Orbit loops over it."""
 
+from collections.abc import Callable, Sequence
+
 import orbit
 import tensorflow as tf
 
-from bert_tf.data.batches import Batch, Layout
+from bert_tf.data.batches import CPU_MICRO_BATCH_TOKENS, Batch, BatchPlan
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.modeling.dropout import Seeds
-from bert_tf.modeling.kernels import PLAIN
-from bert_tf.options.training import TrainOptions
-from bert_tf.training.adversarial import pushed
+from bert_tf.modeling.kernels import PLAIN, Kernels
+from bert_tf.options.train import TrainOptions
 from bert_tf.training.cpu_kernels import CpuKernels
 from bert_tf.training.devices import Devices
-from bert_tf.training.micro_batches import sum_over_micro_batches
-from bert_tf.training.objectives import Objective
 from bert_tf.training.optimizer import Optimizer
 from bert_tf.training.schedule import Schedule
+
+_ROW_FEATURES = ("input_ids", "input_mask", "segment_ids", "position_ids")
+
+# (model inputs, 1.0 for each example inside them, the part's number) -> float32 tensors
+Compute = Callable[[Batch, tf.Tensor, tf.Tensor], list[tf.Tensor]]
+# (the model's logits, its inputs, any label ids, kernels for any other model) -> each one's loss
+Loss = Callable[[tf.Tensor, Batch, tf.Tensor | None, Kernels], tf.Tensor]
 
 
 def replica_seed(seed: int, step: tf.Tensor) -> tf.Tensor:
@@ -42,17 +48,17 @@ class Trainer(orbit.StandardTrainer):
     def __init__(
         self,
         model: BertClassifier,
-        objective: Objective,
+        loss: Loss,
         optimizer: Optimizer,
         batches: tf.distribute.DistributedDataset,
-        layout: Layout,
+        plan: BatchPlan,
         schedule: Schedule,
         devices: Devices,
         options: TrainOptions,
     ) -> None:
         super().__init__(batches, orbit.StandardTrainerOptions(use_tf_while_loop=devices.use_xla))
-        self._model, self._optimizer, self._layout = model, optimizer, layout
-        self._objective = objective
+        self._model, self._optimizer, self._plan = model, optimizer, plan
+        self._loss = loss
         self._schedule, self._strategy, self._options = schedule, devices.strategy, options
         self._scales_loss = devices.precision == "float16"
         self._loss_sum = tf.Variable(0.0, trainable=False)
@@ -91,11 +97,11 @@ class Trainer(orbit.StandardTrainer):
             def scaled_loss(inputs: Batch) -> tf.Tensor:
                 seeds = Seeds(part_seed(seed, part))
                 logits = self._model(inputs, training=True, seeds=seeds, kernels=self._kernels)
-                losses = self._objective(logits, inputs, batch["label_ids"], self._kernels)
+                losses = self._loss(logits, inputs, batch.get("label_ids"), self._kernels)
                 return scale * tf.reduce_sum(losses * batch["weights"] * inside)
 
             if size := self._options.adversarial_size:
-                inputs = pushed(inputs, scaled_loss, size, self._model.config.hidden_size)
+                inputs = fgm_perturbed(inputs, scaled_loss, size, self._model.config.hidden_size)
             # Unwatched, frozen layers are not recorded, and so have no backward pass.
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(variables)
@@ -103,4 +109,68 @@ class Trainer(orbit.StandardTrainer):
             return [loss / scale, *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
 
         shapes = [(), *(variable.shape for variable in variables)]
-        return sum_over_micro_batches(compute, batch, self._layout, shapes)
+        return sum_over_micro_batches(compute, batch, self._plan, shapes)
+
+
+def fgm_perturbed(
+    inputs: Batch, loss_of: Callable[[Batch], tf.Tensor], size: float, hidden: int
+) -> Batch:
+    """The inputs, with the `word_offsets` of norm `size` that raise each example's loss most.
+
+    The usual FGM also trains on the clean example. To first order that only halves `size`, and
+    leaving it out saves this pass the weights' gradients.
+    """
+    rows, width = tf.shape(inputs["input_ids"])[0], tf.shape(inputs["input_ids"])[1]
+    offsets = tf.zeros([rows, width, hidden])
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(offsets)
+        loss = loss_of(inputs | {"word_offsets": offsets})
+    gradient = tf.convert_to_tensor(tape.gradient(loss, offsets))
+    gradient = tf.where(tf.math.is_finite(gradient), gradient, 0.0)  # A scaled loss may overflow.
+    # By example, not by batch, so that neighbours and the number of devices do not matter.
+    numbers = inputs["input_mask"]
+    together = tf.cast(numbers[:, :, None] == numbers[:, None, :], tf.float32)
+    norms = tf.sqrt(together @ tf.reduce_sum(tf.square(gradient), axis=2, keepdims=True))
+    return inputs | {"word_offsets": size * tf.math.divide_no_nan(gradient, norms)}
+
+
+def sum_over_micro_batches(
+    compute: Compute, batch: Batch, plan: BatchPlan, shapes: Sequence[Sequence[int]]
+) -> list[tf.Tensor]:
+    """Runs `compute` over a replica's packed rows in parts, and sums what it returns.
+
+    Every part sees all of the share's examples, and gives those of other parts no weight.
+    """
+    if plan.is_one_micro_batch:
+        inputs = {name: batch[name] for name in (*_ROW_FEATURES, "starts", "lengths")}
+        return compute(inputs, tf.ones([plan.share]), tf.constant(0))
+
+    width = plan.longest if plan.static_rows else tf.shape(batch["input_ids"])[1]
+    used_rows = tf.reduce_max(batch["starts"]) // width + 1
+    rows = plan.static_rows
+    if rows is None:
+        needed = _ceil_div(used_rows * width, CPU_MICRO_BATCH_TOKENS)
+        rows = _ceil_div(used_rows, tf.maximum(plan.parts, needed))
+
+    def add_part(part: tf.Tensor, totals: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        first = part * rows
+        size = plan.static_rows or tf.minimum(rows, used_rows - first)
+        # Not a slice, whose start XLA would want as a constant.
+        inputs = {name: tf.gather(batch[name], first + tf.range(size)) for name in _ROW_FEATURES}
+        starts = batch["starts"] - first * width
+        inside = (starts >= 0) & (starts < size * width)
+        inputs["starts"] = tf.where(inside, starts, 0)
+        inputs["lengths"] = tf.where(inside, batch["lengths"], 0)
+        results = compute(inputs, tf.cast(inside, tf.float32), part)
+        sums = [total + result for total, result in zip(totals, results, strict=True)]
+        return part + 1, list(map(tf.ensure_shape, sums, shapes))
+
+    start = (tf.constant(0), [tf.zeros(shape) for shape in shapes])
+    # One part at a time: overlapping them would use the memory that they are meant to save.
+    return tf.while_loop(
+        lambda part, _: part * rows < used_rows, add_part, start, parallel_iterations=1
+    )[1]
+
+
+def _ceil_div(numerator: tf.Tensor, denominator: tf.Tensor) -> tf.Tensor:
+    return (numerator + denominator - 1) // denominator

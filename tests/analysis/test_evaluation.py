@@ -8,7 +8,7 @@ from sklearn import metrics as reference
 from bert_tf import api, evaluate
 from bert_tf.analysis.evaluation import evaluate_model
 from bert_tf.errors import UsageError
-from bert_tf.options.analysis import EvaluateOptions
+from bert_tf.options.evaluate import EvaluateOptions
 from tests import support
 
 

@@ -10,8 +10,8 @@ from bert_tf.analysis.alignment import NOWHERE, Aligner
 from bert_tf.analysis.explanation import Explainer, Explanation, Span
 from bert_tf.cli.explanation_text import show_explanation
 from bert_tf.errors import UsageError
-from bert_tf.text.encoder import TextEncoder
-from bert_tf.text.sequences import pad
+from bert_tf.text.graph_engine import GraphEncoder, pad
+from bert_tf.text.library_engine import LibraryEncoder
 from bert_tf.training.run import Run
 from tests import support
 
@@ -30,8 +30,8 @@ def seen(settings, *texts):
     """Each text, with a dot for every character that no token came from."""
     import tensorflow as tf
 
-    encoder = TextEncoder(settings)
-    aligned = Aligner(encoder)(texts)
+    encoder = GraphEncoder(settings)
+    aligned = Aligner(LibraryEncoder(settings))(texts)
     for name, expected in pad(encoder(*(tf.constant([text]) for text in texts))).items():
         np.testing.assert_array_equal(aligned.inputs[name], expected)
     assert (aligned.sources[[0, -1]] == NOWHERE).all()
@@ -78,8 +78,8 @@ def test_scores_add_up_to_the_gain_in_log_odds_over_masked_text(explainer, run):
 
 @pytest.mark.parametrize(
     "text",
-    [" 好\r\n\t差 ", "<br>", "\x00\ud800", "e\u0301&amp;lt;👨‍👩‍👧🇨🇳", "好 <i>差</i>" * 3000],
-    ids=["spaces", "only markup", "unreadable", "clusters", "long"],
+    [" 好\r\n\t差 ", "<br>好", "\x00\ud800好", "e\u0301&amp;lt;👨‍👩‍👧🇨🇳", "好 <i>差</i>" * 3000],
+    ids=["spaces", "markup", "unreadable", "clusters", "long"],
 )
 def test_spans_join_into_what_was_typed(explainer, text):
     (spans,) = explainer.explain(text).segments

@@ -8,7 +8,11 @@ import pytest
 from bert_tf import api
 from bert_tf.analysis.evaluation import evaluate_model
 from bert_tf.analysis.report.page import language_of, read_words
-from bert_tf.options.analysis import EvaluateOptions
+from bert_tf.artifacts.metadata import ExportMetadata, HistoryEntry
+from bert_tf.artifacts.target import SingleLabel
+from bert_tf.inference.backend import Backend
+from bert_tf.inference.predictor import Predictor
+from bert_tf.options.evaluate import EvaluateOptions
 from tests import support
 
 NAMES = {"negative": "<b>差评</b>", "neutral": "=1+1 {0} {{7*7}}", "positive": '"><img src=x>'}
@@ -92,14 +96,19 @@ def test_hundreds_of_labels_and_no_training_history_make_a_readable_page(
 ):
     labels = tuple(f"a rather long name for topic {number}" for number in range(200))
     random = np.random.default_rng(0)
-    adopted = {"history": [], "best": {"step": 9}, "dev_confidence": [], "data_sha256": {}}
-    predictor = dataclasses.replace(
-        tiny_predictor,
-        task=dataclasses.replace(tiny_predictor.task, labels=labels),
-        record=tiny_predictor.record | adopted,
-        form="onnx, float32",
-        score=lambda texts: random.dirichlet(np.ones(200), len(texts)),
+    stored = tiny_predictor.model
+    adopted = dataclasses.replace(
+        stored,
+        task=dataclasses.replace(stored.task, target=SingleLabel(labels)),
+        metadata=dataclasses.replace(
+            stored.metadata, history=(), best=HistoryEntry(9), data_sha256={}
+        ),
+        export=ExportMetadata(format="onnx", precision="float32", sha256={}, records_key=None),
     )
+    backend = Backend(
+        "onnx, float32", lambda batch: random.dirichlet(np.ones(200), len(batch)), 200
+    )
+    predictor = Predictor(adopted, backend)
     rows = pd.DataFrame({"text": [f"text {n} " * 99 for n in range(600)], "label": labels * 3})
     options = EvaluateOptions(file=rows, model=predictor.folder, output_dir=tmp_path)
 

@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from bert_tf.data.batches import Layout, replica_batches
+from bert_tf.artifacts.target import SingleLabel
+from bert_tf.artifacts.task import Task
+from bert_tf.data.batches import BatchPlan, replica_batches
 from bert_tf.data.examples import Examples
-from bert_tf.data.feed import training_feed
-from bert_tf.data.task import Task
-from bert_tf.options.training import TrainOptions
-from bert_tf.text.encoder import TextEncoder, TextSettings
-from bert_tf.text.vocabulary import Vocabulary
+from bert_tf.data.sampler import training_sampler
+from bert_tf.options.train import TrainOptions
+from bert_tf.text.graph_engine import GraphEncoder
+from bert_tf.text.settings import TextSettings
+from bert_tf.text.vocabulary import WordPieceVocabulary
 from tests import support
 
-SETTINGS = TextSettings(Vocabulary(tuple(support.TOKENS)), True)
+SETTINGS = TextSettings(WordPieceVocabulary(tuple(support.TOKENS)), True)
 
 
 def numbered(labels):
@@ -24,10 +26,10 @@ def numbered(labels):
 
 
 def batches(examples, steps, size=32, first_step=0, worker=0, workers=1, **flags):
-    feed = training_feed(
-        examples, Task(("a", "b"), SETTINGS), TrainOptions(output_dir="x", **flags)
+    feed = training_sampler(
+        examples, Task(SingleLabel(("a", "b")), SETTINGS), TrainOptions(output_dir="x", **flags)
     )
-    layout = Layout.plan(examples.lengths, size, workers, 1, False)
+    layout = BatchPlan.fitting(examples.lengths, size, workers, 1, False)
     context = tf.distribute.InputContext(workers, worker, workers)
     return list(replica_batches(feed, layout, first_step, context).take(steps).as_numpy_iterator())
 
@@ -83,7 +85,7 @@ def test_class_weights_give_each_class_an_equal_part_of_the_loss():
 def test_augmentation_edits_whole_words_afresh_each_epoch_and_spares_negations():
     words = ["今天", "朋友", "不", "棒", "房间", "价格", "goodness", "味道"]
     texts = ["今天朋友不棒，房间价格goodness味道", "好棒"]
-    examples = Examples.from_sequences(TextEncoder(SETTINGS)(tf.constant(texts)), [0, 1])
+    examples = Examples.from_sequences(GraphEncoder(SETTINGS)(tf.constant(texts)), [0, 1])
     seen = collections.defaultdict(set)
     for batch in batches(examples, 40, size=2, augment=0.5):
         for start, length, label in zip(

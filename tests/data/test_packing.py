@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bert_tf.data.packing import pack
-from bert_tf.text.sequences import Sequences, pad
+from bert_tf.text.graph_engine import pad
+from bert_tf.text.settings import Sequences
 from tests import support
 
 SPEC = Sequences(*[tf.TensorSpec([None], tf.int32)] * 3)

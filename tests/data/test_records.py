@@ -3,9 +3,11 @@ import json
 import pandas as pd
 import pytest
 
-from bert_tf import api, storage
+from bert_tf import api
+from bert_tf.artifacts import storage
 from bert_tf.data import records
 from bert_tf.data.dataset import open_dataset
+from bert_tf.data.records import read_examples
 from bert_tf.errors import UsageError
 from tests import support
 
@@ -90,12 +92,12 @@ def test_every_form_of_one_table_gives_identical_records(prepare, tmp_path):
 
 
 def test_large_splits_are_sharded_and_stale_shards_removed(prepare, monkeypatch):
-    whole = open_dataset(str(prepare(support.reviews(90), "whole"))).read_examples("train")
+    whole = read_examples(open_dataset(str(prepare(support.reviews(90), "whole"))), "train")
     with monkeypatch.context() as patch:
         patch.setattr(records, "SHARD_EXAMPLES", 30)
         folder = prepare(support.reviews(90))
     assert len(list(folder.glob("train.tf_record-*-of-00003"))) == 3
-    assert open_dataset(str(folder)).read_examples("train").sha256 == whole.sha256
+    assert read_examples(open_dataset(str(folder)), "train").sha256 == whole.sha256
     prepare(support.reviews(30), test_fraction=0)
     assert sorted(x.name for x in folder.glob("*.tf_record*")) == [
         "eval.tf_record",
@@ -145,4 +147,4 @@ def test_records_that_do_not_match_their_description_are_refused(prepare):
     for message, content in cases.items():
         path.write_bytes(content)
         with pytest.raises(UsageError, match=message):
-            dataset.read_examples("train")
+            read_examples(dataset, "train")

@@ -3,7 +3,7 @@ import pytest
 
 from bert_tf.data.rows import read_labelled
 from bert_tf.errors import UsageError
-from bert_tf.options.data import CorpusOptions
+from bert_tf.options.prepare import CorpusOptions
 from bert_tf.progress import Progress
 from tests import support
 
@@ -34,7 +34,7 @@ def reasons(rows, split="train"):
 )
 def test_awkward_files_give_their_stated_results(name, flags, kept, labels, rejected_lines):
     rows = read(AWKWARD / name, **flags)
-    assert (len(rows.files["train"].kept()), rows.labels) == (kept, labels)
+    assert (len(rows.files["train"].kept()), rows.target.labels) == (kept, labels)
     assert rows.files["train"].rejected()["line"].tolist() == rejected_lines
 
 
@@ -52,17 +52,19 @@ def test_awkward_files_give_their_stated_results(name, flags, kept, labels, reje
 )
 def test_public_data_is_kept_whole_without_flags(public_data, name, count, classes):
     rows = read(public_data / name)
-    assert (len(rows.files["train"].kept()), len(rows.labels)) == (count, classes)
+    assert (len(rows.files["train"].kept()), len(rows.target.labels)) == (count, classes)
 
 
 def test_labels_that_differ_by_case_spaces_or_a_decimal_point_are_one():
-    assert read(["Good", "good ", "good", "BAD", "bad", " bad"]).labels == ("bad", "good")
-    assert read(["1", "1.0", "+1", "１", "-1", "-1.00", "−1"]).labels == ("-1", "1")
-    assert read(["1.1", "1.10", "01", "1"] * 3).labels == ("01", "1", "1.1", "1.10")
+    assert read(["Good", "good ", "good", "BAD", "bad", " bad"]).target.labels == ("bad", "good")
+    assert read(["1", "1.0", "+1", "１", "-1", "-1.00", "−1"]).target.labels == ("-1", "1")
+    assert read(["1.1", "1.10", "01", "1"] * 3).target.labels == ("01", "1", "1.1", "1.10")
 
 
 def test_label_order_does_not_depend_on_the_order_of_rows():
-    assert read([10, 2, 1] * 3).labels == read([1, 2, 10] * 3).labels == ("1", "2", "10")
+    assert (
+        read([10, 2, 1] * 3).target.labels == read([1, 2, 10] * 3).target.labels == ("1", "2", "10")
+    )
 
 
 def test_given_splits_use_the_training_files_labels_even_if_they_lack_one():
@@ -74,7 +76,7 @@ def test_given_splits_use_the_training_files_labels_even_if_they_lack_one():
 
 def test_a_label_map_merges_renames_and_drops():
     rows = read([1, 2, 3, 4, 5.0] * 3, label_map="1=low,2=low,3=,4=high，5=high")
-    assert rows.labels == ("low", "high")
+    assert rows.target.labels == ("low", "high")
     assert reasons(rows) == ["label dropped by --label_map"] * 3
 
 
@@ -91,9 +93,9 @@ def test_a_file_of_names_maps_from_zero_and_refuses_labels_that_count_from_one(t
 
 def test_a_rare_label_is_set_aside_unless_it_is_named():
     labels = ["a", "b"] * 3 + ["c", "c"]
-    assert read(labels).labels == ("a", "b")
+    assert read(labels).target.labels == ("a", "b")
     assert all("too rare" in reason for reason in reasons(read(labels)))
-    assert read(labels, labels="c,B,a").labels == ("c", "B", "a")
+    assert read(labels, labels="c,B,a").target.labels == ("c", "B", "a")
 
 
 def test_every_row_is_kept_or_set_aside_with_its_reason():
@@ -112,7 +114,7 @@ def test_every_row_is_kept_or_set_aside_with_its_reason():
         (["a", "b"] * 3 + [""] * 7, {}, "7 of the 13 rows"),
         ([x / 7 for x in range(20)], {}, "too rare"),
         (["a", "b"] * 3, {"labels": "a,bb"}, "--labels names bb"),
-        (["a", "b"] * 3, {"labels": "a,A"}, "different names"),
+        (["a", "b"] * 3, {"labels": "a,a "}, "different names"),
         (["a", "b"] * 3, {"label_map": "x=y"}, "names none"),
         (["a", "b"] * 3, {"label_map": "missing.txt"}, "neither a file nor pairs"),
     ],

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from bert_tf import api
 from bert_tf.data.dataset import open_dataset
+from bert_tf.data.records import read_examples
 from bert_tf.data.splits import linked_groups, split_rows
 from bert_tf.errors import UsageError
 
@@ -67,4 +68,4 @@ def test_ecisa_xml_keeps_a_document_together_and_can_add_its_context(
     documents = [set(dataset.read_rows(split)["group"]) for split in dataset.splits]
     assert sum(map(len, documents)) == len(set.union(*documents))
     assert dataset.task.text.pair
-    assert dataset.read_examples("dev").segment_ids.any()
+    assert read_examples(dataset, "dev").segment_ids.any()

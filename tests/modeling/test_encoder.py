@@ -9,7 +9,7 @@ from bert_tf.modeling.config import BertConfig
 from bert_tf.modeling.dropout import Dropout, Seeds, is_static
 from bert_tf.modeling.encoder import BertEncoder
 from bert_tf.modeling.heads import by_example
-from bert_tf.text.sequences import pad
+from bert_tf.text.graph_engine import pad
 from tests import support
 
 

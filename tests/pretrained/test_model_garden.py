@@ -8,7 +8,7 @@ from bert_tf import api
 from bert_tf.modeling.encoder import BertEncoder
 from bert_tf.pretrained.sources import find_pretrained
 from bert_tf.pretrained.weights import load_encoder
-from bert_tf.text.sequences import pad
+from bert_tf.text.graph_engine import pad
 from bert_tf.training.run import Run
 from tests import support
 

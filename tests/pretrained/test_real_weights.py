@@ -11,8 +11,8 @@ from bert_tf.modeling.encoder import BertEncoder
 from bert_tf.pretrained.model_garden import write_model_garden
 from bert_tf.pretrained.sources import find_pretrained
 from bert_tf.pretrained.weights import load_encoder
-from bert_tf.text.encoder import TextEncoder, TextSettings
-from bert_tf.text.sequences import pad
+from bert_tf.text.graph_engine import GraphEncoder, pad
+from bert_tf.text.settings import TextSettings
 from tests import support
 
 pytestmark = pytest.mark.real_weights
@@ -25,7 +25,7 @@ def load(name):
     encoder = BertEncoder(pretrained.config, "zeros")
     load_encoder(encoder, pretrained.read_tensors(), name)
     vocabulary = pretrained.vocabulary
-    return pretrained, encoder, TextEncoder(TextSettings(vocabulary, vocabulary.lower_case(None)))
+    return pretrained, encoder, GraphEncoder(TextSettings(vocabulary, vocabulary.lower_case(None)))
 
 
 @pytest.mark.parametrize("name", ANSWERS)

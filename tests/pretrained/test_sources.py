@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from bert_tf.errors import UsageError
 from bert_tf.modeling.encoder import BertEncoder
-from bert_tf.pretrained.google import read_google
 from bert_tf.pretrained.sources import find_pretrained
+from bert_tf.pretrained.tensorflow_files import read_google
 from bert_tf.pretrained.weights import load_encoder
 from tests import support
 

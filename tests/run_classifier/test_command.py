@@ -6,12 +6,17 @@ import pytest
 from scipy import special
 
 from bert_tf import api
-from bert_tf.data.records import read_records
+from bert_tf.artifacts.task import read_vocabulary
+from bert_tf.data.records import read_examples, read_records
 from bert_tf.errors import UsageError
-from bert_tf.options.training import TrainOptions
-from bert_tf.pretrained.sources import read_vocabulary
-from bert_tf.run_classifier.data import given_by_flags, open_foreign
-from bert_tf.run_classifier.tasks import TASK_FILES, TASK_LABELS, read_task_file
+from bert_tf.options.train import TrainOptions
+from bert_tf.run_classifier.layouts import (
+    TASK_FILES,
+    TASK_LABELS,
+    expected_by_flags,
+    open_layout,
+    read_task_file,
+)
 from bert_tf.train import main
 from tests import support
 
@@ -164,8 +169,8 @@ def test_records_without_a_dataset_json_can_be_trained_on(tiny_records, tiny_che
 
 def foreign(folder, vocabulary, splits, **flags):
     options = TrainOptions(output_dir="unused", **flags)
-    return open_foreign(
-        str(folder), given_by_flags(options, vocabulary), splits, options, support.Listener()
+    return open_layout(
+        str(folder), expected_by_flags(options, vocabulary), splits, options, support.Listener()
     )
 
 
@@ -174,7 +179,7 @@ def test_the_mrpc_task_gives_googles_own_records_and_those_refuse_another_vocabu
 ):
     mrpc = public_data / "google_bert/mrpc"
     vocabulary = read_vocabulary(str(mrpc / "vocab.txt"))
-    ours = foreign(mrpc, vocabulary, ["dev"], task_name="MRPC").read_examples("dev")
+    ours = read_examples(foreign(mrpc, vocabulary, ["dev"], task_name="MRPC"), "dev")
     assert ours.sha256 == read_records([str(mrpc / "eval.tf_record")]).sha256
     shutil.copy(mrpc / "eval.tf_record", tmp_path / "train.tf_record")
     assert foreign(tmp_path, vocabulary, ["train"]).task.text.pair
@@ -188,8 +193,8 @@ def test_any_other_task_reads_three_tsv_files_and_keeps_every_test_row(tiny_voca
     (tmp_path / "test.tsv").write_text("index\ttext\n0\t很好\n1\t\n2\t差\n", "utf-8")
     dataset = foreign(tmp_path, tiny_vocabulary, ["train", "dev", "test"], task_name="mine")
     assert dataset.task.labels == ("negative", "neutral", "positive")
-    assert dataset.read_examples("dev").label_ids.tolist() == [2]
-    assert dataset.read_examples("test").lengths.tolist() == [4, 2, 3]
+    assert read_examples(dataset, "dev").label_ids.tolist() == [2]
+    assert read_examples(dataset, "test").lengths.tolist() == [4, 2, 3]
 
 
 @pytest.mark.parametrize(

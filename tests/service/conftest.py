@@ -1,14 +1,14 @@
 """Real servers on loopback, each on a thread of the test's process."""
 
 import contextlib
-import dataclasses
 import threading
 
 import httpx
 import pytest
 
-from bert_tf.options.service import API_KEY_VARIABLE, ServeOptions
+from bert_tf.options.serve import API_KEY_VARIABLE, ServeOptions
 from bert_tf.service.server import build_server, listen
+from tests import support
 from tests.support import Listener
 
 
@@ -44,13 +44,13 @@ class Gate:
     def __init__(self, predictor):
         self.reached, self.opened, self.batches = threading.Event(), threading.Event(), []
 
-        def score(*segments):
-            self.batches.append([text.decode() for text in segments[0]])
+        def run(examples):
+            self.batches.append(support.texts_of(examples))
             self.reached.set()
             assert self.opened.wait(120)
-            return predictor.score(*segments)
+            return predictor.backend.run(examples)
 
-        self.predictor = dataclasses.replace(predictor, score=score)
+        self.predictor = support.with_backend(predictor, run=run)
 
 
 @pytest.fixture
@@ -63,7 +63,6 @@ def gate(tiny_predictor, serve):
 @pytest.fixture(scope="session")
 def pair_predictor(tmp_path_factory, tiny_checkpoint):
     from bert_tf import api
-    from tests import support
 
     folder = tmp_path_factory.mktemp("pairs")
     rows = support.reviews(60).assign(second=support.reviews(60, seed=1)["text"])

@@ -3,7 +3,7 @@
 import pytest
 
 from bert_tf.errors import UsageError
-from bert_tf.options.service import API_KEY_VARIABLE, ServeOptions
+from bert_tf.options.serve import API_KEY_VARIABLE, ServeOptions
 
 BODY = {"text": "好"}
 

@@ -1,7 +1,6 @@
 """Concurrent, slow, departing and malformed clients."""
 
 import contextlib
-import dataclasses
 import json
 import socket
 import threading
@@ -60,7 +59,7 @@ def test_concurrent_requests_share_a_batch_and_each_gets_its_own_answer(
 
 
 def test_a_small_request_does_not_wait_for_the_end_of_a_large_one(serve, gate, post):
-    client = serve(dataclasses.replace(gate.predictor, batch_tokens=60))
+    client = serve(support.with_backend(gate.predictor, batch_tokens=60))
     large = post(client, texts=TEXTS)
     gate.reached.wait(120)
     small = post(client, text="好")

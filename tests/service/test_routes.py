@@ -1,6 +1,5 @@
 """What callers send and get."""
 
-import dataclasses
 import json
 
 import jsonschema
@@ -27,7 +26,7 @@ def test_one_text_gets_the_predictors_answer(serve, tiny_predictor):
 
 
 def test_a_batch_larger_than_the_token_budget_keeps_its_order(serve, tiny_predictor):
-    client = serve(dataclasses.replace(tiny_predictor, batch_tokens=40))
+    client = serve(support.with_backend(tiny_predictor, batch_tokens=40))
     reply = client.post("/predict", json={"texts": TEXTS * 2}).json()
     expected = tiny_predictor.probabilities(TEXTS * 2)
     np.testing.assert_allclose(rows(reply["predictions"]), expected, atol=1e-5)
@@ -84,12 +83,12 @@ def test_a_pair_model_takes_second_texts(serve, pair_predictor):
 
 
 def test_a_model_failure_is_logged_without_the_text_and_the_service_goes_on(serve, tiny_predictor):
-    def score(texts):
-        if b"secret" in texts:
+    def run(examples):
+        if "secret" in (texts := support.texts_of(examples)):
             raise ValueError(texts)
-        return tiny_predictor.score(texts)
+        return tiny_predictor.backend.run(examples)
 
-    client = serve(dataclasses.replace(tiny_predictor, score=score))
+    client = serve(support.with_backend(tiny_predictor, run=run))
     failed = client.post("/predict", json={"text": "secret"})
     assert (failed.status_code, list(failed.json())) == (500, ["error"])
     [logged] = client.log.warnings
@@ -138,7 +137,7 @@ def test_an_explanation_gives_back_the_typed_text_and_stresses_the_cue(serve):
     assert reply["sentiment"] == predicted["sentiment"] == "positive"
     assert reply["confidence"] == pytest.approx(predicted["confidence"], abs=1e-4)
     assert max(spans, key=lambda span: span["score"])["text"] in "好棒"
-    assert client.post("/explain", json={"text": "\u200b"}).status_code < 500
+    assert client.post("/explain", json={"text": "\u200b"}).status_code == 400
 
 
 def test_an_export_predicts_but_says_that_explaining_needs_the_run(serve, tiny_export):

@@ -2,12 +2,12 @@ import functools
 
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from bert_tf.text.cleaner import Cleaner
 from bert_tf.text.replacements import build_replacements
 from bert_tf.text.tokenizer import Tokenizer
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from bert_tf.text.vocabulary import Vocabulary
 from tests import support
 

@@ -1,9 +1,8 @@
 import pytest
 import tensorflow as tf
+from bert_tf.text.sequences import frame, pad, unpad
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-from bert_tf.text.sequences import frame, pad, unpad
 
 CLS, SEP = 1, 2
 SIDE = st.lists(st.integers(3, 99), max_size=20)

@@ -3,12 +3,12 @@ import unicodedata
 
 import pytest
 import tensorflow as tf
+from bert_tf.text.tokenizer import Tokenizer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from official.nlp.tools import tokenization
 
 from bert_tf.errors import UsageError
-from bert_tf.text.tokenizer import Tokenizer
 from bert_tf.text.vocabulary import Vocabulary
 from tests import support
 

@@ -5,7 +5,7 @@ import sys
 
 import tensorflow as tf
 
-from bert_tf.options.training import TrainOptions
+from bert_tf.options.train import TrainOptions
 from bert_tf.progress import Progress
 from bert_tf.train import main
 from bert_tf.training.devices import connect

@@ -3,9 +3,9 @@ import json
 import pytest
 import tensorflow as tf
 
-from bert_tf import api, hardware
+from bert_tf import api
 from bert_tf.errors import UsageError
-from bert_tf.options.training import TrainOptions
+from bert_tf.options.train import TrainOptions
 from bert_tf.training import devices
 from tests import support
 
@@ -68,8 +68,8 @@ def test_precision_follows_the_oldest_gpu(monkeypatch, capabilities, precision):
     monkeypatch.setattr(
         tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": gpu}
     )
-    assert hardware.fast_precisions()[0] == precision
-    assert hardware.usable_precision("auto", "bfloat16") == (
+    assert devices.fast_precisions()[0] == precision
+    assert devices.usable_precision("auto", "bfloat16") == (
         "bfloat16" if precision == "bfloat16" else "float32"
     )
 
@@ -78,10 +78,10 @@ def test_a_gpu_that_is_present_but_unused_is_explained(tmp_path, monkeypatch):
     (tmp_path / "0000:01:00.0").mkdir()
     (tmp_path / "0000:01:00.0/vendor").write_text("0x10de\n")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    assert "CUDA_VISIBLE_DEVICES" in hardware.unused_gpu_reason(str(tmp_path))
+    assert "CUDA_VISIBLE_DEVICES" in devices.unused_gpu_reason(str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     monkeypatch.setattr(tf.test, "is_built_with_cuda", lambda: False)
-    assert "no CUDA support" in hardware.unused_gpu_reason(str(tmp_path))
+    assert "no CUDA support" in devices.unused_gpu_reason(str(tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import strategies
 
 from bert_tf.data.packing import pack
 from bert_tf.modeling.kernels import PLAIN
-from bert_tf.text.sequences import pad
+from bert_tf.text.graph_engine import pad
 from bert_tf.training.cpu_kernels import CpuKernels
 from tests import support
 

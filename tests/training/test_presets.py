@@ -8,15 +8,15 @@ import tensorflow as tf
 from bert_tf import api
 from bert_tf.data.packing import pack
 from bert_tf.errors import UsageError
-from bert_tf.options.training import TrainOptions
+from bert_tf.options.train import TrainOptions
 from bert_tf.pretrained.weights import classifier_tensors
-from bert_tf.training.adversarial import pushed
 from bert_tf.training.optimizer import Optimizer
+from bert_tf.training.step import fgm_perturbed
 from tests import support
 
 
 def settled(preset, examples=15_000, layers=12, **flags):
-    return TrainOptions(output_dir="x", **flags).settled(preset, examples, layers)
+    return TrainOptions(output_dir="x", **flags).with_preset(preset, examples, layers)
 
 
 def test_flags_override_a_preset():
@@ -99,7 +99,7 @@ def test_each_example_is_pushed_the_same_distance_uphill_whatever_its_neighbours
 
     def offsets_in(shape):
         inputs = pack(support.sequences(lengths), shape)
-        moved = pushed(inputs, lambda x: tf.reduce_sum(losses(x) * [1, 5, 0.1, 1]), 0.05, 32)
+        moved = fgm_perturbed(inputs, lambda x: tf.reduce_sum(losses(x) * [1, 5, 0.1, 1]), 0.05, 32)
         assert np.all(losses(moved) > losses(inputs))
         flat = moved["word_offsets"].numpy().reshape(-1, 32)
         return [flat[start : start + n] for start, n in zip(inputs["starts"], lengths, strict=True)]
@@ -111,5 +111,5 @@ def test_each_example_is_pushed_the_same_distance_uphill_whatever_its_neighbours
 
 def test_an_overflow_in_the_push_leaves_it_finite():
     model, inputs = support.tiny_model(), pack(support.sequences([5, 3]))
-    moved = pushed(inputs, lambda x: tf.reduce_sum(model(x)) * np.inf, 0.1, 32)
+    moved = fgm_perturbed(inputs, lambda x: tf.reduce_sum(model(x)) * np.inf, 0.1, 32)
     assert np.isfinite(moved["word_offsets"]).all()

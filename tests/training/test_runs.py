@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import signal
 
 import numpy as np
 import pytest
@@ -12,12 +11,14 @@ import tensorflow as tf
 from scipy import special
 from sklearn.metrics import f1_score
 
-from bert_tf import api, storage
+from bert_tf import api
+from bert_tf.artifacts import storage, writing
+from bert_tf.artifacts.target import SingleLabel
 from bert_tf.data.dataset import open_dataset
 from bert_tf.errors import Stopped, UsageError
-from bert_tf.options.training import TrainOptions
-from bert_tf.training import lock
-from bert_tf.training.judging import collapse_warning, confidence_table, fit_temperature
+from bert_tf.metrics.calibration import confidence_table, fit_temperature
+from bert_tf.options.train import TrainOptions
+from bert_tf.training.loop import collapse_warning
 from bert_tf.training.run import Run
 from bert_tf.training.step import Trainer
 from tests import support
@@ -38,7 +39,7 @@ def test_a_run_learns_and_records_how_to_repeat_it(tiny_run, tiny_records, tiny_
     dev = open_dataset(str(tiny_records)).read_rows("dev")
     predicted = tiny_predictor.predict(dev["text"])["predicted_label"]
     assert f1_score(dev["label"], predicted, average="macro") == record["best"]["dev_macro_f1"]
-    assert len(Run.open(str(tiny_run)).text_hashes()) == 240
+    assert len(Run.open(str(tiny_run)).text_hashes()["basic"]) == 240
     (log,) = (tiny_run / "logs").iterdir()
     events = tf.compat.v1.train.summary_iterator(str(log))
     tags = {value.tag for event in events for value in event.summary.value}
@@ -98,17 +99,12 @@ def test_records_of_another_length_or_vocabulary_are_refused(
 def test_a_signal_saves_a_full_disk_loses_nothing_and_resuming_equals_going_straight_on(
     tiny_run, tiny_records, tmp_path, monkeypatch
 ):
-    class Signaller(support.Listener):
-        def scored(self, entry):
-            if entry["step"] == 30:
-                os.kill(os.getpid(), signal.SIGTERM)
-
     run = tmp_path / "run"
     with pytest.raises(Stopped, match="step 30 of 90"):
-        api.train(tiny_records, run, **AS_TINY_RUN, progress=Signaller())
+        api.train(tiny_records, run, **AS_TINY_RUN, progress=support.Signaller(2))
 
     def no_space(checkpoint, prefix, options=None):
-        storage.write_bytes(f"{prefix}.data-00000-of-00001", b"half")
+        writing.write_bytes(f"{prefix}.data-00000-of-00001", b"half")
         raise tf.errors.ResourceExhaustedError(None, None, "No space left on device")
 
     run, saved = (
@@ -173,7 +169,7 @@ def test_running_out_of_memory_names_the_flags_and_leaves_no_usable_head(
 
 
 def test_records_runs_and_exports_can_live_in_a_bucket(tiny_checkpoint, monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 3)
+    monkeypatch.setattr(writing, "LEASE_SECONDS", 3)
     frame = support.reviews(40)
     records = api.prepare(
         frame, "ram://bucket/records", init_checkpoint=tiny_checkpoint, dev_fraction=0
@@ -189,11 +185,11 @@ def test_records_runs_and_exports_can_live_in_a_bucket(tiny_checkpoint, monkeypa
 
 @pytest.mark.parametrize("place", ["disk", "bucket"])
 def test_two_processes_cannot_write_one_run(tiny_records, tmp_path, monkeypatch, place):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 20)
+    monkeypatch.setattr(writing, "LEASE_SECONDS", 20)
     folder = str(tmp_path) if place == "disk" else "ram://bucket/locked"
-    with lock.locked(folder), pytest.raises(UsageError, match="Another process"):
+    with writing.locked(folder), pytest.raises(UsageError, match="Another process"):
         api.train(tiny_records, folder)
-    with lock.locked(folder):
+    with writing.locked(folder):
         assert storage.list_folder(folder) == [".lock"]
 
 
@@ -202,7 +198,9 @@ def test_the_temperature_undoes_overconfidence():
     logits = rng.normal(0, 2, (20_000, 3))
     labels = rng.multinomial(1, special.softmax(logits, axis=1)).argmax(axis=1)
     assert fit_temperature(2.5 * logits, labels) == pytest.approx(2.5, rel=0.03)
-    for row in confidence_table(logits, labels)[::10]:
+    for row in confidence_table(
+        special.softmax(logits, axis=1).max(axis=1), logits.argmax(axis=1) == labels
+    )[::10]:
         admitted = special.softmax(logits, axis=1).max(axis=1) >= row["threshold"]
         assert row["accuracy"] == (logits.argmax(axis=1) == labels)[admitted].mean()
 
@@ -217,5 +215,5 @@ def test_a_small_perfect_dev_set_does_not_make_the_model_certain():
 
 def test_a_model_that_predicts_several_classes_has_not_collapsed():
     assert not collapse_warning(
-        np.eye(2), np.arange(2), ("a", "b"), TrainOptions(output_dir="x"), 9
+        SingleLabel(("a", "b")), np.eye(2), np.arange(2), TrainOptions(output_dir="x"), 9
     )

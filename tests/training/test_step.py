@@ -10,19 +10,21 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 from tensorflow.python.tpu import tpu_replication
 
-from bert_tf.data.batches import Layout, replica_batches
+from bert_tf.artifacts.metadata import HistoryEntry
+from bert_tf.artifacts.target import SingleLabel
+from bert_tf.data.batches import BatchPlan, replica_batches
 from bert_tf.data.examples import Examples
-from bert_tf.data.feed import in_order
+from bert_tf.data.sampler import sequential_sampler
 from bert_tf.modeling.dropout import Seeds
-from bert_tf.options.training import TrainOptions
+from bert_tf.options.train import TrainOptions
 from bert_tf.pretrained.weights import classifier_tensors
-from bert_tf.text.sequences import pad
+from bert_tf.text.graph_engine import pad
 from bert_tf.training.devices import Devices
-from bert_tf.training.objectives import label_losses
+from bert_tf.training.evaluator import Evaluator
 from bert_tf.training.optimizer import Optimizer
 from bert_tf.training.schedule import Schedule
-from bert_tf.training.scoring import Scorer
 from bert_tf.training.step import Trainer, part_seed
+from bert_tf.training.tasks.classify import label_loss
 from tests import support
 
 NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
@@ -31,7 +33,7 @@ LENGTHS = [3, 20, 5, 9, 17, 4, 4, 12, 20, 19, 18, 6, 7, 8, 2, 11]
 
 def options(**flags):
     flags = {"train_batch_size": 16, "learning_rate": 1e-2} | flags
-    return TrainOptions(output_dir="unused", **flags).settled("plain", 16, 2)
+    return TrainOptions(output_dir="unused", **flags).with_preset("plain", 16, 2)
 
 
 def examples(lengths=LENGTHS):
@@ -45,11 +47,11 @@ def devices(use_xla=False, precision="float32"):
 def trainer_for(model, data, hardware, **flags):
     given = options(**flags)
     parts, size = given.gradient_accumulation_steps, given.train_batch_size
-    layout = Layout.plan(data.lengths, size, 1, parts, hardware.use_xla)
-    make = functools.partial(replica_batches, in_order(data), layout, 0)
+    layout = BatchPlan.fitting(data.lengths, size, 1, parts, hardware.use_xla)
+    make = functools.partial(replica_batches, sequential_sampler(data), layout, 0)
     batches = hardware.strategy.distribute_datasets_from_function(make)
     optimizer = Optimizer(model, given)
-    objective = label_losses(given.label_smoothing)
+    objective = label_loss(SingleLabel(("a", "b", "c")), given.label_smoothing)
     return Trainer(
         model, objective, optimizer, batches, layout, Schedule(len(data), given), hardware, given
     ), optimizer
@@ -213,7 +215,7 @@ def test_the_accelerator_step_holds_only_ops_that_tpus_have(head, push):
 def test_the_scorer_scores_each_row_once_and_in_order(count, use_xla):
     lengths = (LENGTHS * 3)[:count]
     model = support.tiny_model()
-    scorer = Scorer(model, examples(lengths), 16, devices(use_xla))
+    scorer = Evaluator(model, examples(lengths), 16, devices(use_xla))
     for _ in range(2):
         np.testing.assert_allclose(
             scorer.logits(), model(pad(support.sequences(lengths))), atol=1e-5
@@ -233,9 +235,12 @@ def test_the_rate_halves_on_a_plateau_and_patience_ends_the_run():
         1600, options(learning_rate=1, schedule="plateau", early_stopping_patience=3)
     )
     scores = [0.5, 0.6, 0.55, 0.58, 0.7, 0.6, 0.6, 0.6]
-    history = [{"step": i, "dev_macro_f1": score, "dev_loss": 1} for i, score in enumerate(scores)]
+    history = [
+        HistoryEntry(i, dev={"macro_f1": score, "loss": 1}) for i, score in enumerate(scores)
+    ]
     course = [
-        (schedule.follow(history[:n]), float(schedule.learning_rate(200))) for n in range(1, 9)
+        (schedule.follow(history[:n], "macro_f1"), float(schedule.learning_rate(200)))
+        for n in range(1, 9)
     ]
     assert [rate for _, rate in course] == [1, 1, 1, 0.5, 0.5, 0.5, 0.25, 0.25]
     assert [goes_on for goes_on, _ in course] == [True] * 7 + [False]

@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+
+from bert_tf.artifacts.metadata import RunMetadata
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 40, 348, 10, 196  # The plot, in a picture of 360 by 240.
 _MOST_MATRIX_LABELS = 16
@@ -41,19 +42,21 @@ def reliability_chart(bins: Sequence[Mapping[str, float]]) -> Chart:
     return _chart(series, ".0%", ".0%", radii={"model_line": radii, "ideal_line": []})
 
 
-def training_charts(record: Mapping[str, Any]) -> dict[str, Chart]:
+def training_charts(run: RunMetadata) -> dict[str, Chart]:
     """Losses and dev scores by epoch, as far as the run has them."""
-    charts = {}
+    charts, history = {}, [entry.to_json() for entry in run.history]
     for title, names, y_format in (
         ("loss_chart", ("train_loss", "dev_loss"), "g"),
         ("score_chart", ("dev_macro_f1", "dev_accuracy"), ".3g"),
     ):
         series = {
-            name: [(entry["epoch"], entry[name]) for entry in record["history"] if name in entry]
+            name: [(entry["epoch"], entry[name]) for entry in history if name in entry]
             for name in names
         }
         if series := {name: points for name, points in series.items() if points}:
-            charts[title] = _chart(series, "g", y_format, marker=record["best"].get("epoch"))
+            charts[title] = _chart(
+                series, "g", y_format, marker=run.best.epoch if run.best else None
+            )
     return charts
 
 

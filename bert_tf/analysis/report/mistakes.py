@@ -1,13 +1,12 @@
 """The mistakes that the report quotes, with the characters that drove them."""
 
 import dataclasses
-from collections.abc import Sequence
 
 import pandas as pd
 
-from bert_tf.analysis.explanation import Explainer, Span
+from bert_tf.analysis.answers import Span
+from bert_tf.artifacts.stored_model import StoredModel
 from bert_tf.progress import Progress
-from bert_tf.training.run import Run
 
 _QUOTED = 12
 _LONGEST_STRETCH = 400  # Characters. errors.csv has the whole text.
@@ -28,16 +27,18 @@ class Quote:
 
 def quote_mistakes(
     mistakes: pd.DataFrame,
-    text_names: Sequence[str],
-    run: Run | None,
+    model: StoredModel,
     explained: int,
     progress: Progress,
 ) -> list[Quote]:
     """The first different texts of `mistakes`. A run highlights the first `explained` of them."""
+    text_names = model.task.text_names
     rows = mistakes.drop_duplicates(list(text_names))[: max(_QUOTED, explained)].to_dict("records")
     segments = [[[Span(row[name], 0.0)] for name in text_names] for row in rows]
-    if run and (chosen := rows[:explained]):
-        explainer = Explainer(run)
+    if not model.export and (chosen := rows[:explained]):
+        from bert_tf.analysis.explanation import Explainer  # Gradients need TensorFlow.
+
+        explainer = Explainer(model)
         with progress.bar("Explaining", len(chosen), "mistakes") as advance:
             for i, row in enumerate(chosen):
                 explanation = explainer.explain(*(row[name] for name in text_names))

@@ -13,6 +13,7 @@ import yaml
 from bert_tf.analysis.report.charts import matrix_labels, reliability_chart, training_charts
 from bert_tf.analysis.report.mistakes import Quote
 from bert_tf.analysis.slices import Slice
+from bert_tf.artifacts.stored_model import StoredModel
 
 _PACKAGE = "bert_tf.analysis.report"
 _LANGUAGE_SAMPLE = 1000
@@ -33,10 +34,10 @@ def render_report(
     metrics: Mapping[str, Any],
     slices: Mapping[str, list[Slice]],
     quotes: Sequence[Quote],
-    record: Mapping[str, Any],
+    model: StoredModel,
     language: str,
 ) -> bytes:
-    """`metrics` is metrics.json, and `record` run.json."""
+    """`metrics` is metrics.json."""
     words = read_words(language)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(_PACKAGE),
@@ -53,14 +54,14 @@ def render_report(
     page = environment.get_template("report.html").render(
         language=language,
         m=metrics,
-        record=record,
+        record=model.record,
         slices=slices,
         quotes=quotes,
         mistake_count=int(confusion.sum() - confusion.trace()),
         confusions=_commonest_confusions(confusion, metrics["labels"]),
         matrix_labels=matrix_labels(confusion),
         reliability=reliability_chart(metrics["calibration"]["bins"]),
-        training=training_charts(record),
+        training=training_charts(model.metadata),
     )
     return page.encode(errors="replace")
 

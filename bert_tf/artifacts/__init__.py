@@ -1,0 +1,1 @@
+"""What is stored: tasks, metadata and their migrations, and how files are written safely."""

@@ -1,0 +1,1 @@
+"""Cheaper models than a fine-tuned BERT, and the label errors that they find."""

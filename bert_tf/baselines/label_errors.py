@@ -1,0 +1,77 @@
+"""Ranks rows whose label is probably wrong, by the word of models that never saw them."""
+
+import numpy as np
+import pandas as pd
+
+from bert_tf.baselines.linear import Linear, documents, fit_ngrams, sample_within
+from bert_tf.data.examples import chunks_by_size
+from bert_tf.data.preparation import Corpus
+from bert_tf.inference.bulk import output_table
+from bert_tf.options.audit import AuditOptions
+from bert_tf.progress import Progress
+
+FOLDS = 5
+
+_LONGEST_NGRAM = 2
+_STRENGTH = 3.0  # C. Weak enough that the model does not learn the wrong labels too.
+# A fold's model learns from a sample: its time grows with characters times classes.
+_TRAINING_CHARACTERS, _TRAINING_WORK = 4_000_000, 150_000_000
+_CHUNK_CHARACTERS = 500_000
+
+
+def report_suspects(corpus: Corpus, options: AuditOptions, progress: Progress) -> pd.DataFrame:
+    """Finds them, and writes any --output."""
+    if not options.output:
+        return find_suspects(corpus.all_rows(), options.seed, progress)
+    inputs = [options.file, options.dev_file, options.test_file]
+    with output_table(options.output, options.plain_csv, inputs) as write:
+        write(suspects := find_suspects(corpus.all_rows(), options.seed, progress))
+    return suspects
+
+
+def find_suspects(rows: pd.DataFrame, seed: int, progress: Progress) -> pd.DataFrame:
+    """Most suspect first. `score` is the suggested label's probability less the given one's."""
+    label_ids, labels = pd.factorize(rows["label"], sort=True)
+    texts, classes = documents(rows), len(labels)
+    folds = _folds(rows["text_hash"].to_numpy(), label_ids, seed)
+    budget = min(_TRAINING_CHARACTERS, _TRAINING_WORK // classes)
+    suggested, scores = label_ids.copy(), np.zeros(len(rows))
+    unjudged = 0
+    with progress.bar("Checking labels", len(rows), "rows") as advance:
+        ngrams = fit_ngrams(texts, _LONGEST_NGRAM, classes, seed)
+        for fold in np.unique(folds):
+            held, train = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+            if len(train):
+                train = train[sample_within(texts.iloc[train], budget, seed + fold)]
+            known = np.unique(label_ids[train])
+            # A model that never saw a label would call every row of it wrong.
+            judged = held[np.isin(label_ids[held], known) & (len(known) > 1)]
+            unjudged += len(held) - len(judged)
+            advance(len(held) - len(judged), "")
+            if not len(judged):
+                continue
+            features = ngrams.transform(texts.iloc[train])
+            # Balanced, or the rows of small classes would fill the list.
+            model = Linear.fit(
+                features, label_ids[train], classes, C=_STRENGTH, class_weight="balanced"
+            )
+            sizes = texts.iloc[judged].str.len().to_numpy() + classes // 4
+            for chunk in chunks_by_size(sizes, _CHUNK_CHARACTERS):
+                places = judged[chunk]
+                probabilities = model.probabilities(ngrams.transform(texts.iloc[places]))
+                given = probabilities[np.arange(len(places)), label_ids[places]]
+                suggested[places] = probabilities.argmax(axis=1)
+                scores[places] = probabilities.max(axis=1) - given
+                advance(len(places), "")
+    if unjudged:
+        progress.warn(f"{unjudged:,} rows were not checked: their labels have too few other texts.")
+    columns = [name for name in ("file", "line", "text", "text_b", "label") if name in rows]
+    found = rows[columns].assign(suggested_label=labels[suggested].array, score=scores)[scores > 0]
+    return found.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+
+
+def _folds(text_hashes: np.ndarray, label_ids: np.ndarray, seed: int) -> np.ndarray:
+    """Each label's distinct texts are dealt out in turn, so that even two reach two folds."""
+    _, firsts, groups = np.unique(text_hashes, return_index=True, return_inverse=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(firsts)), label_ids[firsts]))
+    return (np.argsort(order) % FOLDS)[groups]

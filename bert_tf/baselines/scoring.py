@@ -1,0 +1,110 @@
+"""Does BERT pay on this data? Cheaper models and trained runs, scored on one split."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from bert_tf.analysis.answers import timed
+from bert_tf.baselines import models
+from bert_tf.baselines.lstm import word_cutter
+from bert_tf.baselines.models import Model, TrainingRows
+from bert_tf.data.dataset import Dataset, open_dataset
+from bert_tf.data.test_set import answerable
+from bert_tf.errors import UsageError
+from bert_tf.inference.loading import load_predictor
+from bert_tf.metrics.scores import macro_f1
+from bert_tf.options.baseline import BaselineOptions
+from bert_tf.pretrained.sources import find_pretrained
+from bert_tf.progress import Progress
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Baselines:
+    table: pd.DataFrame  # `model`, `accuracy`, `macro_f1`, `texts_per_second`
+    split: str
+    rows: int
+    voters: tuple[str, ...]  # Of the row `vote`, if there is one.
+    on_other_records: tuple[str, ...]  # Runs that may have trained on the scored rows.
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{x.model!r}: {x.macro_f1:.4f}" for x in self.table.itertuples())
+        return f"Baselines({self.rows:,} {self.split} rows, macro_f1={{{scores}}})"
+
+
+def score_baselines(options: BaselineOptions, progress: Progress) -> Baselines:
+    dataset = open_dataset(options.data_dir)
+    split = options.split or dataset.held_out
+    train, dev, rows = (_rows(dataset, name, progress) for name in ("train", "dev", split))
+    if split == "dev":
+        progress.warn("Dev also chooses each model's settings, so these scores flatter them.")
+    data = TrainingRows(dataset.task, train, dev, options.seed)
+    fitters = _fitters(dataset, data, options, progress)
+
+    results, on_other_records = {}, []
+    for name in options.runs or ():  # First, so that a wrong path costs no fitting.
+        progress.note(f"Scoring {name}")
+        predictor = load_predictor(os.path.expanduser(name), "auto", progress)
+        model = models.trained(predictor, name, dataset.task)
+        if predictor.model.metadata.data_sha256.get("train") != dataset.sha256["train"]:
+            on_other_records.append(name)
+            progress.warn(
+                f"{name} was not trained on {dataset.folder}. Unless its records were split the "
+                f"same way, it has seen some of the {split} rows, and its score is too high."
+            )
+        results[name] = timed(model, rows)
+        del predictor, model  # One BERT in memory at a time.
+    for name in options.models:
+        progress.note(f"Fitting {name}")
+        results[name] = timed(fitters[name](), rows)
+
+    scored = [(name, *results[name]) for name in options.names]
+    voters = tuple(options.voters) if len(options.voters) > 1 else ()
+    if voters:
+        answers, rates = zip(*(results[name] for name in voters), strict=True)
+        scored.append(("vote", np.mean(answers, axis=0), 1 / sum(1 / rate for rate in rates)))
+    label_ids = data.label_ids(rows)
+    table = pd.DataFrame(
+        {
+            "model": name,
+            "accuracy": np.mean(probabilities.argmax(axis=1) == label_ids),
+            "macro_f1": macro_f1(label_ids, probabilities.argmax(axis=1)),
+            "texts_per_second": rate,
+        }
+        for name, probabilities, rate in scored
+    )
+    return Baselines(table, split, len(rows), voters, tuple(on_other_records))
+
+
+def _rows(dataset: Dataset, split: str, progress: Progress) -> pd.DataFrame:
+    if (rows := dataset.read_rows(split, [*dataset.task.text_names, "label"])) is None:
+        raise UsageError(
+            f"{dataset.folder} has no {split} rows. Make the records again with a {split} split."
+        )
+    return answerable(rows, dataset.task.text, progress)
+
+
+def _fitters(
+    dataset: Dataset, data: TrainingRows, options: BaselineOptions, progress: Progress
+) -> dict[str, Callable[[], Model]]:
+    """Opens what the chosen models need, so that a mistake shows before any is fitted."""
+    fitters: dict[str, Callable[[], Model]] = {
+        "majority": functools.partial(models.majority, data),
+        "tfidf": functools.partial(models.tfidf, data, progress),
+    }
+    if "lstm" in options.models:
+        cut = word_cutter(options.stopwords)
+        fitters["lstm"] = functools.partial(models.lstm, data, cut, progress)
+    if "frozen_bert" in options.models:
+        pretrained = find_pretrained(options.init_checkpoint or dataset.init_checkpoint)
+        if pretrained.vocabulary != dataset.task.text.vocabulary:
+            raise UsageError(
+                f"{dataset.folder} was made with another vocabulary than that of "
+                f"{pretrained.name}. Give --init_checkpoint a model with the records' vocabulary."
+            )
+        pretrained.check_length(dataset.task.text.max_seq_length)
+        fitters["frozen_bert"] = functools.partial(models.frozen_bert, data, pretrained, progress)
+    return fitters

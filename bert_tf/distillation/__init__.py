@@ -1,1 +1,0 @@
-"""Turns a run into a smaller one that answers much alike."""

@@ -1,0 +1,210 @@
+"""Writes an export out of sight, checks it against the run, and only then gives it a number."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from bert_tf.artifacts import storage, writing
+from bert_tf.artifacts.folders import EXPORT, RECORDS, RUN, find_export, versions
+from bert_tf.artifacts.metadata import ExportMetadata
+from bert_tf.artifacts.stored_model import describe_export, find_model, remember_records
+from bert_tf.data.test_set import TestSet, load_test_set
+from bert_tf.data.texts import segments
+from bert_tf.errors import UsageError, needing_extra
+from bert_tf.exporting.saved_model import write_saved_model
+from bert_tf.exporting.tensorflow_backends import keras_backend, load_saved_model
+from bert_tf.inference.backend import CPU_BATCH_TOKENS
+from bert_tf.inference.loading import load_predictor
+from bert_tf.inference.predictor import Predictor
+from bert_tf.metrics.scores import macro_f1
+from bert_tf.options.evaluate import TestSetOptions
+from bert_tf.options.export import ExportOptions
+from bert_tf.pretrained.model_garden import write_model_garden
+from bert_tf.pretrained.safetensors_file import read_safetensors
+from bert_tf.pretrained.sources import CONFIG_FILE
+from bert_tf.progress import Progress
+from bert_tf.text.tokenizer_json import agreement, tokenizer_json
+from bert_tf.training.run import Run, open_run
+
+TOKENIZER_FILE = "tokenizer.json"
+FLOAT32_TOLERANCE = 1e-4
+INT8_MOST_F1_LOST = 0.01
+
+# Not the user's texts: the warm-up requests ship with the model.
+SAMPLE_TEXTS = (
+    "味道不错，送得也快。",
+    "等了两个小时，到手已经凉了😡",
+    "会议改到下周三上午九点",
+    "WiFi 很差……“五星级”就这？",
+    "<b>还行</b>&amp;价格偏高 http://example.com/a",
+    "The room was clean, but the café wasn't.",
+    "好",
+    "前半本读得津津有味，后半本却拖沓得让人想合上。" * 30,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Export:
+    folder: str  # The numbered one.
+    format: str
+    checks: dict[str, float]
+    # What it takes as raw text; empty if it takes ids only.
+    text_names: tuple[str, ...] = dataclasses.field(repr=False)
+    compared_on: str = dataclasses.field(repr=False)  # The texts behind `tokenizer_agreement`.
+
+    def __fspath__(self) -> str:
+        return self.folder
+
+
+def export_run(options: ExportOptions, progress: Progress) -> Export:
+    run = open_run(options.model, progress)
+    run.weights_path()
+    dev = _dev_rows(run, options, progress) if options.format == "onnx" else None
+    samples = [SAMPLE_TEXTS, SAMPLE_TEXTS[::-1]][: len(run.task.text_names)]
+    checks: dict[str, float] = {}
+    # On the CPU, since a GPU's float32 products are rounded, and its kernels must not leak in.
+    with writing.staging(options.export_dir, wait=True) as stage, tf.device("CPU"):
+        _check_destination(options)
+        if options.format == "saved_model":
+            write_saved_model(run, stage, samples)
+        elif options.format == "onnx":
+            _write_onnx(run, stage, int8=bool(options.quantize))
+            texts = [part.tolist() for part in segments(dev.rows)] if dev else samples
+            checks["tokenizer_agreement"] = _write_tokenizer(run, stage, texts)
+        else:
+            _write_encoder(run, stage)
+        metadata = ExportMetadata(
+            format=options.format,
+            precision=options.quantize or "float32",
+            sha256=_hashes_of_model(stage),
+            records_key=remember_records(run.metadata.data_dir),
+        )
+        describe_export(stage, run, metadata)
+        if options.format != "model_garden":
+            written = load_predictor(stage, "auto", progress)
+            if options.quantize and dev:
+                checks |= _check_int8(written, run, dev, progress)
+            else:
+                checks |= _check(written, run, samples)
+            describe_export(stage, run, dataclasses.replace(metadata, checks=checks))
+        folder = _publish(stage, options.export_dir)
+    takes_text = options.format == "saved_model" and run.task.text.tokenizes_in_graph
+    compared_on = f"{len(dev.rows):,} dev texts" if dev else "the sample texts, for want of dev"
+    text_names = run.task.text_names if takes_text else ()
+    return Export(folder, options.format, checks, text_names, compared_on)
+
+
+def _check_destination(options: ExportOptions) -> None:
+    folder = options.export_dir
+    for kind in (EXPORT, RUN, RECORDS):
+        if kind.is_at(folder):
+            raise UsageError(
+                f"{folder} is itself {kind.noun}. --export_dir is the folder that holds the "
+                "numbered versions."
+            )
+    earlier = find_model(folder).export if find_export(folder) else None
+    if earlier and earlier.format != options.format:
+        raise UsageError(
+            f"{folder} holds {earlier.format} exports, and a server that watches it could not "
+            f"load a version in {options.format}. Choose another --export_dir."
+        )
+
+
+def _dev_rows(run: Run, options: ExportOptions, progress: Progress) -> TestSet | None:
+    if options.dev_file is not None:
+        return load_test_set([run], TestSetOptions(file=options.dev_file), progress)
+    try:
+        return load_test_set([run], TestSetOptions(split="dev"), progress)
+    except UsageError as error:
+        if not options.quantize:
+            return None
+        raise UsageError(
+            "An int8 export is checked on dev data, and the run's dev split is not to be found. "
+            "Give labelled rows with --dev_file."
+        ) from error
+
+
+def _write_onnx(run: Run, folder: str, int8: bool) -> None:
+    with needing_extra("onnx"):
+        from bert_tf.exporting import onnx_graph
+        from bert_tf.inference.onnx_backend import MODEL_FILE
+
+    tensors, head = read_safetensors(run.weights_path()), run.metadata.options.head
+    model = onnx_graph.build_model(tensors, run.config, head, run.task.target, int8)
+    writing.write_bytes(storage.join(folder, MODEL_FILE), model.SerializeToString())
+
+
+def _write_tokenizer(run: Run, folder: str, texts: Sequence[Sequence[str]]) -> float:
+    """For callers in other languages. Returns the share of the texts for which it gives our ids."""
+    content = tokenizer_json(run.task.text)
+    writing.write_bytes(storage.join(folder, TOKENIZER_FILE), content)
+    return agreement(content, run.task.text, *texts)
+
+
+def _hashes_of_model(folder: str) -> dict[str, str]:
+    """Not of the files beside it, which users may edit."""
+    names = (path[len(folder) + 1 :] for path in storage.list_files(folder))
+    own = (x for x in names if x.startswith(("model.onnx", "saved_model.pb", "variables")))
+    return {name: storage.sha256(storage.join(folder, name)) for name in own}
+
+
+def _write_encoder(run: Run, folder: str) -> None:
+    if run.config.position_offset:
+        raise UsageError("Model Garden's BertEncoder cannot count positions as RoBERTa does.")
+    tensors = read_safetensors(run.weights_path())
+    write_model_garden(tensors, run.config, storage.join(folder, "bert_model.ckpt"))
+    for name in (CONFIG_FILE, run.task.text.vocabulary.file_name):
+        writing.write_bytes(storage.join(folder, name), storage.read_bytes(run.path(name)))
+
+
+def _check(written: Predictor, run: Run, samples: Sequence[Sequence[str]]) -> dict[str, float]:
+    expected = Predictor(run, keras_backend(run, "float32")).probabilities(*samples)
+    found = [written.probabilities(*samples)]
+    if written.form.startswith("saved_model") and run.task.text.tokenizes_in_graph:
+        loaded = load_saved_model(written.folder)  # Its own cleaner and tokenizer, too.
+        texts = dict(zip(run.task.text_names, map(tf.constant, samples), strict=True))
+        found.append(loaded.signatures["serving_default"](**texts)["probabilities"].numpy())
+    difference = float(np.abs(np.stack(found) - expected).max())
+    if not difference <= FLOAT32_TOLERANCE:
+        raise UsageError(
+            f"The export's probabilities differ from the run's by {difference:.2g}, where "
+            f"{FLOAT32_TOLERANCE:g} is allowed. Nothing was published."
+        )
+    return {"largest_difference": difference}
+
+
+def _check_int8(written: Predictor, run: Run, dev: TestSet, progress: Progress) -> dict[str, float]:
+    # This runs on the CPU, which may lack the precision that a GPU beside it has.
+    precision = "float32" if tf.config.get_visible_devices("GPU") else "auto"
+    backend = dataclasses.replace(keras_backend(run, precision), batch_tokens=CPU_BATCH_TOKENS)
+    reference, target = Predictor(run, backend), run.task.target
+    with progress.bar("Checking on dev", 2 * len(dev.rows), "rows") as advance:
+        before, after = (
+            model.probabilities(*segments(dev.rows), advance=advance)
+            for model in (reference, written)
+        )
+    label_ids = target.encode(dev.rows["label"])
+    old, new = (macro_f1(label_ids, target.decode(outputs)[0]) for outputs in (before, after))
+    if old - new > INT8_MOST_F1_LOST or np.isnan(after).any():
+        raise UsageError(
+            f"int8 lowers macro-F1 on {dev.name} ({len(dev.rows):,} rows) from {old:.4f} to "
+            f"{new:.4f}, which is over a point. Nothing was published. Export without --quantize."
+        )
+    return {
+        "dev_macro_f1_run": old,
+        "dev_macro_f1": new,
+        "largest_difference": float(np.abs(after - before).max()),
+    }
+
+
+def _publish(stage: str, export_dir: str) -> str:
+    folder = storage.join(export_dir, str(max(versions(export_dir), default=0) + 1))
+    try:
+        storage.move_folder(stage, folder)
+    except BaseException:
+        if not storage.is_local(folder):  # There the move is not one step.
+            storage.remove(folder)
+        raise
+    return folder

@@ -1,0 +1,61 @@
+"""The backends that need TensorFlow: a run's Keras model, and a SavedModel."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_text  # noqa: F401 (registers the ops that a SavedModel's tokenizer needs)
+
+from bert_tf.artifacts import storage
+from bert_tf.artifacts.stored_model import StoredModel
+from bert_tf.artifacts.target import Target
+from bert_tf.data.examples import Examples
+from bert_tf.data.packing import pack
+from bert_tf.errors import UsageError
+from bert_tf.inference.backend import CPU_BATCH_TOKENS, Backend
+from bert_tf.text.settings import Sequences
+from bert_tf.training.devices import usable_precision
+from bert_tf.training.run import Run
+
+_GPU_BATCH_TOKENS = 32_768
+
+
+def activate(target: Target, logits: tf.Tensor) -> tf.Tensor:
+    """The target's `activate`, in a graph."""
+    return tf.nn.softmax(logits / target.temperature)
+
+
+def packed_backend(form: str, compute: Callable[..., tf.Tensor], width: int) -> Backend:
+    """`compute` takes a packed batch."""
+    signature = [Sequences(*[tf.TensorSpec([None], tf.int32)] * 3)]
+    traced = tf.function(lambda ids: compute(pack(ids)), input_signature=signature, autograph=False)
+    tokens = _GPU_BATCH_TOKENS if tf.config.get_visible_devices("GPU") else CPU_BATCH_TOKENS
+    return Backend(form, lambda examples: traced(examples.sequences).numpy(), width, tokens)
+
+
+def keras_backend(stored: StoredModel, precision: str) -> Backend:
+    precision = usable_precision(precision, stored.metadata.precision)
+    model, target = Run.of(stored).load_model(precision), stored.task.target
+    return packed_backend(
+        f"run, {precision}", lambda inputs: activate(target, model(inputs)), target.width
+    )
+
+
+def load_saved_model(folder: str) -> tf.Module:
+    with storage.explained("load", folder), storage.without_glob_characters(folder) as path:
+        try:
+            return tf.saved_model.load(path)
+        except OSError as error:
+            raise UsageError(
+                f"{folder} is damaged or incomplete. Export or copy it again."
+            ) from error
+
+
+def saved_model_backend(model: StoredModel) -> Backend:
+    loaded, task = load_saved_model(model.folder), model.task
+
+    def run(examples: Examples) -> np.ndarray:
+        inputs = examples.padded(task.text.max_seq_length)
+        return loaded.signatures["ids"](**inputs)["probabilities"].numpy()
+
+    return Backend("saved_model, float32", run, task.target.width)

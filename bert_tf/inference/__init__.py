@@ -1,0 +1,1 @@
+"""From texts to answers: the predictor, bulk scoring, and the ONNX backend."""

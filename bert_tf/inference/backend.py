@@ -1,0 +1,48 @@
+"""A backend takes a model from ids to outputs. Any number of texts reaches one in even batches."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bert_tf.data.examples import Examples, chunks_by_size
+from bert_tf.progress import Advance
+from bert_tf.text.library_engine import LibraryEncoder
+
+CPU_BATCH_TOKENS = 2048
+
+_SORTED_TOGETHER = 20_000  # Texts, which bounds the memory for their ids.
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    form: str  # Such as "run, bfloat16" or "onnx, int8".
+    # A batch -> [examples, width]. For a classifier these are calibrated, as exports hold them.
+    run: Callable[[Examples], np.ndarray] = dataclasses.field(repr=False)
+    width: int
+    batch_tokens: int = CPU_BATCH_TOKENS
+
+
+def run_in_batches(
+    backend: Backend,
+    encoder: LibraryEncoder,
+    segments: Sequence[Sequence[str]],
+    advance: Advance | None = None,
+) -> np.ndarray:
+    """[texts, width]. A text of which cleaning leaves nothing gets a row of NaN."""
+    numbers: dict[tuple[str, ...], int] = {}  # Reviews often repeat, and are scored once.
+    rows = [numbers.setdefault(texts, len(numbers)) for texts in zip(*segments, strict=True)]
+    distinct, repeats = list(numbers), np.bincount(rows, minlength=1)
+    outputs = np.full((len(distinct), backend.width), np.nan, np.float32)
+    for first in range(0, len(distinct), _SORTED_TOGETHER):
+        block = distinct[first : first + _SORTED_TOGETHER]
+        examples = Examples.from_sequences(encoder(*zip(*block, strict=True)))
+        order = np.flatnonzero(examples.has_text(encoder.settings.vocabulary.separator_id))
+        # Like lengths together: rows stay narrow, and attention cheap.
+        order = order[np.argsort(examples.lengths[order], kind="stable")]
+        for chunk in chunks_by_size(examples.lengths[order], backend.batch_tokens):
+            places = first + order[chunk]
+            outputs[places] = backend.run(examples.take(order[chunk]))
+            if advance:
+                advance(int(repeats[places].sum()), "")
+    return outputs[rows]

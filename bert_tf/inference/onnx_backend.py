@@ -1,0 +1,40 @@
+"""Runs an ONNX export, in float32 or int8."""
+
+import numpy as np
+import onnxruntime
+
+from bert_tf.artifacts import storage
+from bert_tf.artifacts.stored_model import StoredModel
+from bert_tf.data.examples import Examples
+from bert_tf.errors import UsageError
+from bert_tf.hardware import usable_cores
+from bert_tf.inference.backend import CPU_BATCH_TOKENS, Backend
+
+MODEL_FILE = "model.onnx"
+
+_TOKENS_A_CORE = 256  # Larger batches fall out of the cache, and pad more in attention.
+_SMALL_MODEL_BYTES = 20 * 2**20  # Below this, a batch so small costs more to start than to run.
+
+
+def onnx_backend(model: StoredModel) -> Backend:
+    assert model.export
+    path = model.path(MODEL_FILE)
+    onnxruntime.disable_telemetry_events()
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 3
+    settings.intra_op_num_threads = usable_cores()  # Its default counts the host's.
+    # Idle threads would go on spinning, and take the cores from the tokenizer and the service.
+    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    source = path if storage.is_local(path) else storage.read_bytes(path)
+    try:
+        session = onnxruntime.InferenceSession(source, settings, ["CPUExecutionProvider"])
+    except Exception as error:  # Its errors have no common base.
+        raise UsageError(f"Cannot load {path}. Export or copy it again. {error}") from error
+
+    def run(examples: Examples) -> np.ndarray:
+        return session.run(None, examples.padded(dtype=np.int64))[0]
+
+    tokens = CPU_BATCH_TOKENS
+    if storage.size(path) > _SMALL_MODEL_BYTES:
+        tokens = min(_TOKENS_A_CORE * usable_cores(), tokens)
+    return Backend(f"onnx, {model.export.precision}", run, model.task.target.width, tokens)

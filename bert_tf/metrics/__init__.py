@@ -1,0 +1,1 @@
+"""Scores, their intervals, and calibration, from arrays of labels and answers."""

@@ -1,0 +1,27 @@
+"""Options of `distill`."""
+
+import dataclasses
+from typing import Any
+
+from bert_tf.options.base import POSITIVE, Source, flag
+from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.train import HARDWARE_OPTIONS, TrainOptions, borrowed
+
+_SHARED = ("train_batch_size", "seed", *HARDWARE_OPTIONS)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DistillOptions(ReaderOptions, borrowed(_SHARED)):  # type: ignore[misc]
+    model: str = flag("the teacher: a run folder", path=True)
+    output_dir: str = flag("the student's run folder; the same command resumes it", path=True)
+    data_dir: str | None = flag("records to learn on (default: the teacher's)", None, path=True)
+    unlabelled_file: Source = flag("more texts to learn on: a table, or lines", None, path=True)
+    layers: int | None = flag("the student's (default: half of the teacher's)", None, POSITIVE)
+    learning_rate: float = flag("peak learning rate", 1e-4, POSITIVE)
+    num_train_epochs: float | None = flag(
+        "passes over the texts (default: 2, or more for few texts)", None, POSITIVE
+    )
+
+    def for_training(self, **fixed: Any) -> TrainOptions:
+        names = (*_SHARED, "output_dir", "learning_rate", "num_train_epochs")
+        return TrainOptions(**{name: getattr(self, name) for name in names} | fixed)

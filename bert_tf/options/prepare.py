@@ -1,0 +1,60 @@
+"""Options of `prepare`, most of which `audit` shares."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from bert_tf.errors import UsageError
+from bert_tf.options.base import FRACTION, SEED, Rule, Source, flag
+from bert_tf.options.reading import ReaderOptions
+
+SEQUENCE_LENGTH: Rule = (lambda value: 5 <= value <= 8192, "from 5 to 8192")
+CHECKPOINT_HELP = "checkpoint prefix, folder, Google's zip, or a model's name"
+LABEL_MAP_HELP = "rename or merge labels: 1=bad,2=bad,5=good, or a file of names, one a line"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CorpusOptions(ReaderOptions):
+    """How a labelled file becomes tokenized splits."""
+
+    file: Source = flag(
+        "labelled tables or folders of them, or waimai_10k, chnsenticorp or ecisa",
+        positional=True,
+        path=True,
+    )
+    dev_file: Source = flag("your own dev split", None, path=True)
+    test_file: Source = flag("your own test split", None, path=True)
+    dev_fraction: float = flag("share of FILE for dev, without --dev_file", 0.1, FRACTION)
+    test_fraction: float = flag("share of FILE for test, without --test_file", 0.1, FRACTION)
+    label_column: str | None = flag("name or number of the label column (default: detected)", None)
+    group_column: str | None = flag("rows that share a value here stay in one split", None)
+    labels: tuple[str, ...] | None = flag("the labels in id order; others are set aside", None)
+    label_map: str | Mapping[Any, Any] | None = flag(LABEL_MAP_HELP, None)
+    clean: Literal["basic", "weibo", "strict", "none"] = flag("text cleaning", "basic")
+    max_seq_length: int = flag("tokens an example", 128, SEQUENCE_LENGTH)
+    truncation: Literal["head", "tail", "head_tail"] = flag("what a long text keeps", "head")
+    init_checkpoint: str | None = flag(
+        f"{CHECKPOINT_HELP} (default: chinese_L-12_H-768_A-12)", None, path=True
+    )
+    vocab_file: str | None = flag("a vocabulary, in place of the checkpoint's", None, path=True)
+    do_lower_case: bool | None = flag("(default: as the vocabulary needs)", None)
+    seed: int = flag("seed of the splits", 42, SEED)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if sum(self.fractions.values()) >= 1:
+            raise UsageError("--dev_fraction and --test_fraction leave nothing to train on.")
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """The splits to be cut from FILE."""
+        wanted = {
+            "dev": self.dev_fraction if self.dev_file is None else 0,
+            "test": self.test_fraction if self.test_file is None else 0,
+        }
+        return {split: fraction for split, fraction in wanted.items() if fraction}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PrepareOptions(CorpusOptions):
+    output_dir: str = flag("folder for the records", path=True)

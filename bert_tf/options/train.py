@@ -1,0 +1,181 @@
+"""Options of `train`. Names are run_classifier.py's where it has one."""
+
+import copy
+import dataclasses
+import math
+from collections.abc import Collection
+from typing import Any, Literal, Self
+
+from bert_tf.options.base import (
+    FRACTION,
+    NOT_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    SEED,
+    Options,
+    Precision,
+    flag,
+)
+from bert_tf.options.prepare import CHECKPOINT_HELP, SEQUENCE_LENGTH
+from bert_tf.options.presets import PRESETS
+
+HARDWARE_OPTIONS = (
+    *("save_checkpoints_steps", "precision", "gradient_accumulation_steps", "eval_batch_size"),
+    *("use_xla", "iterations_per_loop", "use_tpu", "tpu_name", "tpu_zone", "gcp_project"),
+)
+_PRESET = "(default: the preset's)"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainOptions(Options):
+    """What a preset decides is None until `with_preset`."""
+
+    data_dir: str | None = flag(
+        "records from `bert-tf prepare`, or a task's files", None, path=True
+    )
+    output_dir: str = flag("the run's folder; the same command resumes it", path=True)
+    init_checkpoint: str | None = flag(
+        f"{CHECKPOINT_HELP} (default: the one that the records were made for)", None, path=True
+    )
+
+    preset: Literal["default", "fast", "best", "plain"] | None = flag(
+        "a recipe, whose values other flags override (default: default, or with --learning_rate, "
+        "plain: Google's)",
+        None,
+    )
+    head: Literal["dense", "bilstm", "bilstm_attention"] = flag(
+        "the layers between the encoder and the logits", "dense", recipe=True
+    )
+    train_batch_size: int = flag("global batch size, over all devices", 32, POSITIVE, recipe=True)
+    learning_rate: float = flag(
+        f"peak rate of the top layer {_PRESET}", None, POSITIVE, recipe=True
+    )
+    bottom_rate_share: float = flag(
+        f"layer-wise rate decay: the embeddings' rate, as a share of the top layer's {_PRESET}",
+        None,
+        PROBABILITY,
+        recipe=True,
+    )
+    num_train_epochs: float = flag(f"passes over the data {_PRESET}", None, POSITIVE, recipe=True)
+    warmup_proportion: float = flag("share of steps of warm-up", 0.1, PROBABILITY, recipe=True)
+    weight_decay: float = flag("on all but norms and biases", 0.01, NOT_NEGATIVE, recipe=True)
+    max_grad_norm: float = flag("gradients are clipped to this norm", 1.0, POSITIVE, recipe=True)
+    dropout: float | None = flag(
+        "of every layer (default: the checkpoint's, 0.3 in an LSTM, 0 with --preset fast)",
+        None,
+        FRACTION,
+        recipe=True,
+    )
+    adversarial_size: float = flag(
+        f"FGM's perturbation norm; adversarial training takes 1.7× the time {_PRESET}",
+        None,
+        NOT_NEGATIVE,
+        recipe=True,
+    )
+    label_smoothing: float = flag(
+        "share of each one-hot target that is spread evenly", 0.0, FRACTION, recipe=True
+    )
+    head_learning_rate: float | None = flag(
+        "peak rate of new layers (default: 1e-3 with an LSTM, else --learning_rate)",
+        None,
+        POSITIVE,
+        recipe=True,
+    )
+    freeze_layers: int | None = flag(
+        f"freeze the embeddings and this many of the lowest layers {_PRESET}",
+        None,
+        NOT_NEGATIVE,
+        recipe=True,
+    )
+    balance: Literal["none", "weights", "sampling", "undersampling"] = flag(
+        "class weights, or a balanced sampler, against class imbalance", "none", recipe=True
+    )
+    augment: float = flag("share of words deleted or swapped", 0.0, FRACTION, recipe=True)
+    schedule: Literal["linear", "plateau"] = flag(
+        "after warm-up: fall to 0, or halve when dev stalls", "linear", recipe=True
+    )
+    plateau_patience: int = flag(
+        "dev evaluations without gain before the rate halves", 2, POSITIVE, recipe=True
+    )
+    early_stopping_patience: int | None = flag(
+        "stop after this many dev evaluations without gain", None, POSITIVE, recipe=True
+    )
+    seed: int = flag("seed of the order, the head and dropout", 42, SEED, recipe=True)
+    eval_steps: int | None = flag(
+        "steps between dev evaluations, besides each epoch's end (default: half a long epoch)",
+        None,
+        POSITIVE,
+        recipe=True,
+    )
+    save_checkpoints_steps: int = flag(
+        "steps between checkpoints, besides each evaluation", 1000, POSITIVE
+    )
+
+    precision: Precision = flag("precision of the arithmetic", "auto")
+    gradient_accumulation_steps: int = flag(
+        "micro-batches in each batch; more of them take less memory", 1, POSITIVE
+    )
+    eval_batch_size: int = flag("examples scored at once, over all devices", 64, POSITIVE)
+    use_xla: bool | None = flag(
+        "compile the whole step, with static shapes, or nothing (default: the whole on GPU and "
+        "TPU, parts on a CPU)",
+        None,
+    )
+    iterations_per_loop: int | None = flag(
+        "steps a host call (default: 50 on GPU and TPU, else 1)", None, POSITIVE
+    )
+    use_tpu: bool = flag("train on a Cloud TPU", False)
+    tpu_name: str | None = flag("name or grpc:// address (default: this TPU VM's own)", None)
+    tpu_zone: str | None = flag("the TPU's zone", None)
+    gcp_project: str | None = flag("the TPU's project", None)
+
+    task_name: str | None = flag("run_classifier.py: cola, mnli, mrpc, xnli or your own", None)
+    vocab_file: str | None = flag("(default: the checkpoint's)", None, path=True)
+    bert_config_file: str | None = flag("(default: the checkpoint's)", None, path=True)
+    do_lower_case: bool | None = flag("(default: as the vocabulary needs)", None)
+    max_seq_length: int | None = flag("(default: the records', or 128)", None, SEQUENCE_LENGTH)
+    labels: tuple[str, ...] | None = flag("names in id order, for data without dataset.json", None)
+    do_train: bool | None = flag("(default: true, unless --do_eval or --do_predict is)", None)
+    do_eval: bool = flag("write eval_results.txt for dev", False)
+    do_predict: bool = flag("write test_results.tsv for test", False)
+    predict_batch_size: int | None = flag("(default: --eval_batch_size)", None, POSITIVE)
+    master: str | None = flag("run_classifier.py: a TPU's address, as --tpu_name", None)
+    num_tpu_cores: int | None = flag(
+        "run_classifier.py: all cores are used, whatever it says", None
+    )
+
+    def with_preset(self, preset: str, examples: int, layers: int) -> Self:
+        values = PRESETS[preset].values(math.ceil(examples / self.train_batch_size), layers)
+        left_out = {name: value for name, value in values.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, preset=preset, **left_out)  # type: ignore[arg-type]
+
+    @property
+    def trains(self) -> bool:
+        return not (self.do_eval or self.do_predict) if self.do_train is None else self.do_train
+
+    @property
+    def only_trains(self) -> bool:
+        return self.trains and not (self.do_eval or self.do_predict)
+
+    @property
+    def head_rate_factor(self) -> float:
+        usual = self.learning_rate if self.head == "dense" else 1e-3
+        return (self.head_learning_rate or usual) / self.learning_rate
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The options that make one run differ from another. The rest may change on resuming."""
+        fields = dataclasses.fields(self)
+        return {f.name: getattr(self, f.name) for f in fields if f.metadata.get("recipe")}
+
+
+def borrowed(names: Collection[str]) -> Any:
+    """A base class with these options of `train`, for another command that trains."""
+    fields = [field for field in dataclasses.fields(TrainOptions) if field.name in names]
+    return dataclasses.make_dataclass(
+        "Borrowed",
+        [(field.name, field.type, copy.copy(field)) for field in fields],
+        bases=(Options,),
+        frozen=True,
+        kw_only=True,
+    )

@@ -1,1 +1,0 @@
-"""The predictor, and the exports and service built on it."""

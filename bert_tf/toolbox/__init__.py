@@ -1,1 +1,0 @@
-"""Tools around fine-tuning: baselines, suspect labels and the search for options."""

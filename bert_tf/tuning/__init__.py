@@ -1,0 +1,1 @@
+"""Hyperparameter search, with one ordinary run a trial."""
