@@ -1,5 +1,6 @@
 """`bert-tf distill`."""
 
+import math
 import shlex
 from typing import Any
 
@@ -7,33 +8,32 @@ from bert_tf import api
 from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal, show, table
 from bert_tf.options.distill import DistillOptions
+from bert_tf.progress import SCORE_TITLES
 
-_NOTABLE_LOSS = 0.01  # Of macro-F1.
+_NOTABLE_LOSS = 0.01
 
 
 @command("distill", DistillOptions)
 def main(options: dict[str, Any]) -> None:
     """Train a smaller, faster run to answer as a run does. The same command resumes."""
     distilled = api.distill(**options, progress=Terminal())
+    found, name = distilled.table, distilled.run.task.target.selection_score
+    scores = [column.removeprefix("dev_") for column in found.columns[2:]]
+    header = ["", "Layers", "Texts a second", *(f"Dev {SCORE_TITLES[x]}" for x in scores)]
     rows = [
-        (
-            x.Index,
-            x.layers,
-            f"{x.texts_per_second:,.0f}",
-            f"{x.dev_macro_f1:.4f}",
-            f"{x.dev_accuracy:.4f}",
-        )
-        for x in distilled.table.itertuples()
+        (model, layers, f"{rate:,.0f}", *(f"{value:.4f}" for value in values))
+        for model, layers, rate, *values in found.itertuples()
     ]
-    show(table(["", "Layers", "Texts a second", "Dev macro-F1", "Dev accuracy"], rows))
-    teacher, student = distilled.table.itertuples()
-    change = student.dev_macro_f1 - teacher.dev_macro_f1
+    show(table(header, rows))
+    teacher, student = (found.loc[model] for model in ("teacher", "student"))
+    change = student[f"dev_{name}"] - teacher[f"dev_{name}"]
     if change < -_NOTABLE_LOSS:
         show("\nTo lose less, give more texts with --unlabelled_file, or raise --layers.")
+    agreement = f", and it gives the teacher's answer to {distilled.agreement:.1%} of dev"
     show(
         f"\nThe student is {student.texts_per_second / teacher.texts_per_second:.1f}× as fast, its "
-        f"macro-F1 differs by {change:+.4f}, and it gives the "
-        f"teacher's label to {distilled.agreement:.1%} of dev. Next:"
+        f"{SCORE_TITLES[name]} differs by {change:+.4f}"
+        f"{'' if math.isnan(distilled.agreement) else agreement}. Next:"
     )
     folder = shlex.quote(distilled.run.folder)
     show(f"  bert-tf export --model {folder} --export_dir DIR --format onnx --quantize int8")

@@ -9,6 +9,7 @@ from bert_tf import api
 from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal, show
 from bert_tf.options.export import ExportOptions
+from bert_tf.progress import SCORE_TITLES
 
 
 @command("export", ExportOptions)
@@ -16,9 +17,12 @@ def main(options: dict[str, Any]) -> None:
     """Publish a run as the next version of a SavedModel or an ONNX model."""
     export = api.export(**options, progress=Terminal())
     show(f"Wrote {export.folder}.")
-    if "dev_macro_f1" in export.checks:
-        old, new = export.checks["dev_macro_f1_run"], export.checks["dev_macro_f1"]
-        show(f"Dev macro-F1 is {new:.4f} in int8, and {old:.4f} for the run ({new - old:+.4f}).")
+    if name := next((x for x in SCORE_TITLES if f"dev_{x}" in export.checks), None):
+        old, new = export.checks[f"dev_{name}_run"], export.checks[f"dev_{name}"]
+        show(
+            f"Dev {SCORE_TITLES[name]} is {new:.4f} in int8, and {old:.4f} for the run "
+            f"({new - old:+.4f})."
+        )
     elif export.checks:
         show(
             f"It agrees with the run to {export.checks['largest_difference']:.1e} on sample texts."

@@ -6,7 +6,18 @@ from collections.abc import Callable, Iterator
 
 _log = logging.getLogger("bert_tf")
 
-SCORE_TITLES = {"loss": "loss", "accuracy": "accuracy", "macro_f1": "macro-F1"}
+SCORE_TITLES = {
+    "loss": "loss",
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "micro_f1": "micro-F1",
+    "exact_match": "exact match",
+    "mae": "MAE",
+    "quadratic_kappa": "quadratic kappa",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "mean_score": "mean score",
+}
 
 Advance = Callable[[int, str], None]  # Units just done, and a short status.
 

@@ -1,5 +1,6 @@
 """Tiny models and data that all tests share. Treat what these fixtures make as read-only."""
 
+import functools
 import shutil
 
 import hypothesis
@@ -40,6 +41,22 @@ def tiny_run(tmp_path_factory, tiny_records):
     folder = tmp_path_factory.mktemp("run")
     api.train(tiny_records, folder, **support.QUICK, num_train_epochs=6)
     return folder
+
+
+@pytest.fixture(scope="session")
+def run_of_kind(tmp_path_factory, tiny_checkpoint):
+    """Gives a finished run on `support.many_labels`, for a key of `support.KINDS`."""
+
+    @functools.cache
+    def train(kind):
+        folder, frame = tmp_path_factory.mktemp(kind), support.many_labels(400)
+        if kind == "columns":
+            frame.loc[::5, "topic"] = None
+        flags = {"init_checkpoint": tiny_checkpoint, "max_seq_length": 32, **support.KINDS[kind]}
+        records = api.prepare(frame, folder / "records", **flags)
+        return api.train(records, folder / "run", **support.QUICK, num_train_epochs=8)
+
+    return train
 
 
 @pytest.fixture(scope="session")

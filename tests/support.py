@@ -241,3 +241,29 @@ def last_weights(run):
 def largest_difference(first, second):
     assert first.keys() == second.keys()
     return max(np.abs(first[name] - second[name]).max() for name in first)
+
+
+TAG_CUES = {"配送": "快递", "口味": "味道", "价格": "价格"}
+
+
+def many_labels(count, seed=0):
+    """`reviews`, with every kind of label, each of which follows from the text."""
+    rng, frame = random.Random(seed), reviews(count, seed)
+    frame["text"] = frame["text"].str.replace(f"[{''.join(TAG_CUES.values())}]", "", regex=True)
+    chosen = [rng.sample(list(TAG_CUES), rng.choice([1, 1, 2])) for _ in range(count)]
+    frame["text"] += ["".join(map(TAG_CUES.get, tags)) for tags in chosen]
+    stars = frame["label"].map({"negative": 1, "neutral": 3, "positive": 5})
+    return frame.assign(
+        tags=[",".join(tags) for tags in chosen],
+        topic=["配送" if "配送" in tags else "其他" for tags in chosen],
+        stars=stars,
+        price=stars * 100 + [rng.uniform(-20, 20) for _ in range(count)],
+    )
+
+
+KINDS = {
+    "tags": {"label_column": "tags"},
+    "ordinal": {"label_column": "stars", "problem_type": "ordinal"},
+    "number": {"label_column": "price", "problem_type": "regression"},
+    "columns": {"label_column": "label,topic,tags"},
+}

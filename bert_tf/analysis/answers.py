@@ -25,6 +25,7 @@ class Answers:
     probabilities: np.ndarray  # [rows, classes]
     predicted: np.ndarray  # Label ids.
     confidence: np.ndarray
+    right: np.ndarray
 
     @classmethod
     def of(cls, predictor: Predictor, rows: pd.DataFrame, progress: Progress) -> Self:
@@ -36,11 +37,10 @@ class Answers:
                 f"is line {rows['line'][broken].iloc[0]}. Try --precision float32, or train again."
             )
         target = predictor.task.target
-        return cls(target.encode(rows["label"]), probabilities, *target.decode(probabilities))
-
-    @property
-    def right(self) -> np.ndarray:
-        return self.predicted == self.label_ids
+        label_ids, (predicted, confidence) = target.encode(rows), target.decode(probabilities)
+        return cls(
+            label_ids, probabilities, predicted, confidence, target.is_right(predicted, label_ids)
+        )
 
 
 def timed(answer: Callable[[pd.DataFrame], Result], rows: pd.DataFrame) -> tuple[Result, float]:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from bert_tf.analysis.alignment import NOWHERE, Aligner, Alignment
 from bert_tf.analysis.answers import Span
 from bert_tf.artifacts.stored_model import StoredModel
+from bert_tf.artifacts.target import Explained, Target
 from bert_tf.errors import UsageError
 from bert_tf.inference.predictor import checked_segments
 from bert_tf.modeling.classifier import BertClassifier
@@ -34,7 +35,7 @@ _TOKENS_AT_ONCE = 512  # The backward pass holds every layer's activations.
 @dataclasses.dataclass(frozen=True, repr=False)
 class Explanation:
     label: str
-    confidence: float
+    confidence: float | None  # None for a number.
     segments: list[list[Span]]  # One list a text. Joined, its spans give what was typed.
     pooling: list[list[Span]] | None = None  # The same, with the attention head's weights.
     # If asked for: how much each token (a row) attends to each other.
@@ -43,7 +44,8 @@ class Explanation:
     def __repr__(self) -> str:
         spans = sorted(itertools.chain(*self.segments), key=lambda span: -span.score)
         strongest = [span.text[:20] for span in spans[:3] if span.score > 0]
-        return f"Explanation({self.label!r}, confidence={self.confidence:.4f}, for={strongest})"
+        sure = "" if self.confidence is None else f", confidence={self.confidence:.4f}"
+        return f"Explanation({self.label!r}{sure}, for={strongest})"
 
 
 class Explainer:
@@ -54,7 +56,7 @@ class Explainer:
         model = self._run.load_model(usable_precision(precision, run.metadata.precision))
         self._encoder = LibraryEncoder(run.task.text)
         self._align = Aligner(self._encoder)
-        self._attribute = IntegratedGradients(model, run.task.target.temperature)
+        self._attribute = IntegratedGradients(model, run.task.target)
         vocabulary = run.task.text.vocabulary
         # Pre-training has taught the model to read the mask as "some word was here".
         self._blank_id = vocabulary.ids[vocabulary.mask or vocabulary.unknown]
@@ -70,18 +72,23 @@ class Explainer:
         self._answer, self._attention = traced(answer), traced(attention)
 
     def explain(
-        self, text: str, text_b: str | None = None, steps: int | None = None
+        self,
+        text: str,
+        text_b: str | None = None,
+        steps: int | None = None,
+        label: str | None = None,
     ) -> Explanation:
+        """`label` is the class, tag or label column to explain, if not the answer."""
         aligned = self._aligned(text, text_b)
         logits, pooling = self._answer(aligned.inputs)
         target = self._run.task.target
-        (label_id,), (confidence,) = target.decode(target.activate(logits.numpy()))
+        explained = target.explained(target.activate(logits.numpy())[0], label)
         is_text = aligned.sources[:, 0] != NOWHERE
         blank_ids = np.where(is_text, self._blank_id, aligned.inputs["input_ids"][0])
-        scores = self._attribute(aligned.inputs, blank_ids, label_id, steps)
+        scores = self._attribute(aligned.inputs, blank_ids, explained, steps)
         return Explanation(
-            self._run.task.labels[label_id],
-            float(confidence),
+            explained.label,
+            explained.confidence,
             _spans(aligned, scores),
             None if pooling is None else _spans(aligned, pooling.numpy()[0]),
         )
@@ -118,11 +125,14 @@ class IntegratedGradients:
     Of the label's log-odds, which unlike its probability do not flatten out near certainty.
     """
 
-    def __init__(self, model: BertClassifier, temperature: float) -> None:
+    def __init__(self, model: BertClassifier, target: Target) -> None:
+        self._width = target.width
+
         def summed(
             inputs: Mapping[str, tf.Tensor],
             blank_ids: tf.Tensor,
-            label_id: tf.Tensor,
+            output: tf.Tensor,
+            is_rival: tf.Tensor,
             points: tf.Tensor,
         ) -> tf.Tensor:
             table = model.encoder.embeddings.words.value
@@ -131,15 +141,16 @@ class IntegratedGradients:
             batch = {name: tf.tile(row, [tf.size(points), 1]) for name, row in inputs.items()}
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(words)
-                logits = model({**batch, "word_embeddings": words}) / temperature
-                others = logits + MASKED * tf.one_hot(label_id, model.num_labels)
-                log_odds = logits[:, label_id] - tf.reduce_logsumexp(others, axis=1)
+                logits = model({**batch, "word_embeddings": words}) * target.units
+                rivals = tf.reduce_logsumexp(tf.where(is_rival, logits, MASKED), axis=1)
+                log_odds = logits[:, output] - tf.where(tf.reduce_any(is_rival), rivals, 0.0)
             return tf.reduce_sum(tape.gradient(log_odds, words) * (end - start), axis=(0, 2))
 
         signature = [
             _PADDED,
             _PADDED["input_ids"],
             tf.TensorSpec([], tf.int32),
+            tf.TensorSpec([target.width], tf.bool),
             tf.TensorSpec([None], tf.float32),
         ]
         self._summed = tf.function(summed, input_signature=signature, autograph=False)
@@ -148,7 +159,7 @@ class IntegratedGradients:
         self,
         inputs: Mapping[str, tf.Tensor],
         blank_ids: np.ndarray,
-        label_id: int,
+        explained: Explained,
         steps: int | None = None,
     ) -> np.ndarray:
         """[tokens], for one example. They add up to the log-odds less those of `blank_ids`."""
@@ -156,8 +167,9 @@ class IntegratedGradients:
         steps = steps or min(max(_TOKENS_A_CALL // width, _FEWEST_STEPS), _MOST_STEPS)
         points = ((np.arange(steps) + 0.5) / steps).astype(np.float32)
         size, blank = max(_TOKENS_AT_ONCE // width, 1), blank_ids[None].astype(np.int32)
+        own = np.int32(explained.output), np.isin(np.arange(self._width), explained.rivals)
         parts = [
-            self._summed(inputs, blank, np.int32(label_id), points[start : start + size]).numpy()
+            self._summed(inputs, blank, *own, points[start : start + size]).numpy()
             for start in range(0, steps, size)
         ]
         return np.sum(parts, axis=0) / steps
@@ -168,7 +180,9 @@ def explain_text(options: ExplainOptions, progress: Progress) -> Explanation:
     texts, attention = (options.text, options.text_b), None
     if options.layer:
         attention = explainer.attention(*texts, layer=options.layer, head=options.attention_head)
-    return dataclasses.replace(explainer.explain(*texts, options.steps), attention=attention)
+    return dataclasses.replace(
+        explainer.explain(*texts, options.steps, options.label), attention=attention
+    )
 
 
 def _spans(aligned: Alignment, values: np.ndarray) -> list[list[Span]]:

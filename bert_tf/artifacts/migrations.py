@@ -7,7 +7,8 @@ Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def records_1_to_2(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored | {"problem_type": "single_label"}
+    columns = stored["columns"] and stored["columns"] | {"more_labels": []}
+    return stored | {"problem_type": "single_label", "columns": columns}
 
 
 def run_1_to_2(stored: dict[str, Any]) -> dict[str, Any]:

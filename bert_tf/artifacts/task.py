@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from bert_tf.artifacts import storage, writing
+from bert_tf.artifacts.several_columns import read_target
 from bert_tf.artifacts.target import Target
 from bert_tf.errors import UsageError
 from bert_tf.text.settings import TextSettings
@@ -23,10 +24,15 @@ class Columns:
     text_b: str | None = None
     label: str | None = None
     group: str | None = None
+    more_labels: tuple[str, ...] = ()  # After `label`, where there are several.
 
     @property
     def texts(self) -> list[str]:
         return [self.text, self.text_b] if self.text_b else [self.text]
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label, *self.more_labels] if self.label else []
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,8 +85,9 @@ class Task:
             replacements=storage.read_json(storage.join(folder, REPLACEMENTS_FILE)),
             **{name: stored[name] for name in _TEXT_FIELDS},
         )
-        columns = Columns(**stored["columns"]) if stored["columns"] else None
-        return cls(Target.from_json(stored), text, columns)
+        names = stored["columns"]
+        columns = Columns(**names | {"more_labels": tuple(names["more_labels"])}) if names else None
+        return cls(read_target(stored), text, columns)
 
 
 def read_vocabulary(path: str) -> Vocabulary:

@@ -39,7 +39,7 @@ class TrainingRows:
         return len(self.task.labels)
 
     def label_ids(self, rows: pd.DataFrame) -> np.ndarray:
-        return self.task.target.encode(rows["label"])
+        return self.task.target.encode(rows)
 
     def encoded(self, encode: Callable[[pd.DataFrame], object]) -> list[tuple]:
         """Inputs and label ids, for train and for dev."""

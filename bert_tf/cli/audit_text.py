@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from bert_tf.cli.terminal import excerpt, table
-from bert_tf.data.labels import merge_lines
+from bert_tf.data.labels import change_lines
 
 if TYPE_CHECKING:
     from bert_tf.data.audit import Audit
@@ -20,11 +20,8 @@ def summary(audit: Audit) -> str:
     lines = [f"{audit.kept + aside:,} rows read: {audit.kept:,} kept, {aside:,} set aside."]
     lines += [f"  {count:,} × {reason}" for reason, count in list(audit.rejected.items())[:8]]
     lines += [f"Repaired: {count:,} × {repair}" for repair, count in audit.repairs.items()]
-    if audit.merged_labels:
-        lines += [
-            *merge_lines(audit.merged_labels),
-            "To keep spellings apart, name each in --labels.",
-        ]
+    lines += change_lines(audit.merged_labels, audit.unused_labels)
+    lines += ["To keep spellings apart, name each in --labels."] if audit.merged_labels else []
     lines += ["", _class_table(audit, _LABELS_IN_SUMMARY), ""]
     if len(counts) > _LABELS_IN_SUMMARY:
         lines.append(f"{len(counts):,} labels in all.")
@@ -86,7 +83,7 @@ def _class_table(audit: Audit, limit: int) -> str:
         (label, *(f"{count:,}" for count in row), f"{row.sum() / audit.kept:.1%}")
         for label, row in counts[:limit].iterrows()
     ]
-    totals = ("(all)", *(f"{count:,}" for count in counts.sum()), "")
+    totals = ("(all)", *(f"{count:,}" for count in audit.split_sizes.values()), "")
     return table(["label", *counts.columns, "share"], [*rows, totals])
 
 
@@ -98,14 +95,15 @@ def _warnings(audit: Audit) -> Iterator[str]:
             + (" Scores on them will be too high." if overlap.other == "train" else "")
         )
     sizes = audit.class_counts["train"]
-    if sizes.max() > 10 * sizes.min():
+    if sizes.max() > 10 * sizes.min() and audit.problem_type == "single_label":
         yield (
             f"{sizes.idxmax()!r} has {sizes.max():,} training rows and {sizes.idxmin()!r} only "
             f"{sizes.min():,}. Judge by macro-F1, not accuracy."
         )
     for split, counts in audit.class_counts.items():
         if absent := list(counts.index[counts == 0]):
-            yield f"The {split} split has no row labelled {', '.join(absent[:5])}."
+            more = f" or {len(absent) - 5} others" if absent[5:] else ""
+            yield f"The {split} split has no row labelled {', '.join(absent[:5])}{more}."
     if audit.truncated_share > 0.1:
         yield "Many texts are truncated. Try --truncation head_tail, or a larger --max_seq_length."
     if audit.unknown_share > 0.3:

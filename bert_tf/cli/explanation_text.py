@@ -21,7 +21,8 @@ _LISTED_SPANS, _LISTED_TOKENS, _WIDEST_MAP = 10, 3, 64
 
 
 def show_explanation(explanation: Explanation) -> None:
-    show(f"{explanation.label} (confidence {explanation.confidence:.3f})")
+    sure = "" if explanation.confidence is None else f" (confidence {explanation.confidence:.3f})"
+    show(explanation.label + sure)
     _show_spans("Blue supports the label and orange opposes it", "score", explanation.segments)
     if explanation.pooling:
         _show_spans("What the head's attention pools", "weight", explanation.pooling)

@@ -8,9 +8,11 @@ import re
 import numpy as np
 import pandas as pd
 
+from bert_tf.artifacts.target import Part
 from bert_tf.data.labels import Merges
 from bert_tf.data.preparation import Corpus
 
+_BANDS = 5
 _SHORTCUT_SAMPLE = 20_000
 # Weibo's [泪], an English word or number, or any one character.
 _TOKEN = re.compile(r"\[[^\[\]\s]{1,8}\]|[a-z0-9]+|\S")
@@ -37,9 +39,12 @@ class Overlap:
 @dataclasses.dataclass(frozen=True, repr=False)
 class Audit:
     class_counts: pd.DataFrame  # A row for each label, a column for each split.
+    problem_type: str
+    split_sizes: dict[str, int]
     rejected: dict[str, int]  # By reason.
     repairs: dict[str, int]  # Of a file that is not valid in any dialect.
     merged_labels: Merges
+    unused_labels: dict[str, int]  # Left off rows that have other labels.
     length_percentiles: dict[int, int]  # Of tokens before truncation.
     max_seq_length: int
     truncated_share: float
@@ -60,13 +65,14 @@ class Audit:
 
     @property
     def kept(self) -> int:
-        return int(self.class_counts.to_numpy().sum())
+        return sum(self.split_sizes.values())
 
 
 def audit_corpus(corpus: Corpus, listed: int = 10) -> Audit:
     splits = {split: rows for split, (rows, _) in corpus.splits.items()}
     rows = corpus.all_rows()
-    counts = {split: part["label"].value_counts() for split, part in splits.items()}
+    target = corpus.task.target
+    encoded = {split: examples.labels for split, (_, examples) in corpus.splits.items()}
     repeated = rows[rows["text_hash"].duplicated(keep=False)]
     by_text = repeated.groupby("text_hash", sort=False)
     sizes = by_text.size().sort_values(ascending=False, kind="stable")
@@ -76,12 +82,15 @@ def audit_corpus(corpus: Corpus, listed: int = 10) -> Audit:
     def label_counts(text_hash: int) -> dict[str, int]:
         return repeated["label"][repeated["text_hash"] == text_hash].value_counts().to_dict()
 
-    shortcuts, shortcut_share = _shortcuts(splits["train"])
+    shortcuts, shortcut_share = _shortcuts(splits["train"]) if target.has_confidence else ([], 0.0)
     return Audit(
-        class_counts=pd.DataFrame(counts, index=list(corpus.task.labels)).fillna(0).astype(int),
+        class_counts=pd.concat([_label_counts(part, encoded) for part in target.parts]),
+        problem_type=target.problem_type,
+        split_sizes={split: len(part) for split, part in splits.items()},
         rejected=corpus.rejected["reason"].value_counts().to_dict(),
         repairs=dict(corpus.repairs),
         merged_labels=corpus.merges,
+        unused_labels=dict(corpus.unused_labels),
         length_percentiles={p: int(np.percentile(rows["tokens"], p)) for p in (50, 90, 99, 100)},
         max_seq_length=corpus.task.text.max_seq_length,
         truncated_share=float((rows["tokens"] > corpus.task.text.max_seq_length).mean()),
@@ -95,6 +104,23 @@ def audit_corpus(corpus: Corpus, listed: int = 10) -> Audit:
         shortcuts=shortcuts[: 2 * listed],
         shortcut_share=shortcut_share,
     )
+
+
+def _label_counts(part: Part, encoded: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Rows with each class or tag, or in each band of numbers."""
+    target, names = part.target, list(part.target.labels)
+    labels = {split: values[part.labels] for split, values in encoded.items()}
+    labels = {split: values[target.is_labelled(values)] for split, values in labels.items()}
+    if target.label_shape:
+        counts = {split: values.sum(axis=0, dtype=int) for split, values in labels.items()}
+    elif target.has_confidence:
+        counts = {split: np.bincount(x, minlength=target.width) for split, x in labels.items()}
+    else:
+        edges = np.histogram_bin_edges(np.concatenate(list(labels.values())), _BANDS)
+        counts = {split: np.histogram(values, edges)[0] for split, values in labels.items()}
+        names = [f"{low:.4g} to {high:.4g}" for low, high in itertools.pairwise(edges)]
+    prefix = f"{target.column}=" if target.column else ""
+    return pd.DataFrame(counts, index=[prefix + name for name in names])
 
 
 def _overlaps(splits: dict[str, pd.DataFrame]) -> list[Overlap]:

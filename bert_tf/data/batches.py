@@ -99,8 +99,10 @@ def replica_batches(
         if sampler.weights is not None:
             weights *= tf.gather(sampler.weights, rows)
         packed = pack(Sequences(ids, segments, sizes), plan.static_shape)
-        labels = {"label_ids": tf.gather(label_ids[0], rows)} if label_ids else {}
-        return packed | labels | {"weights": weights}
+        for labels in label_ids:  # Tags are held in one byte each, which TPUs do not take.
+            dtype = tf.float32 if labels.dtype.is_floating else tf.int32
+            packed["label_ids"] = tf.cast(tf.gather(labels, rows), dtype)
+        return packed | {"weights": weights}
 
     plain = tf.autograph.experimental.do_not_convert
     epochs = tf.data.Dataset.counter(first_step // steps, dtype=tf.int32)

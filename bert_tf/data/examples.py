@@ -16,7 +16,7 @@ class Examples:
     input_ids: np.ndarray  # [tokens], the examples end to end
     segment_ids: np.ndarray  # [tokens]
     lengths: np.ndarray  # [examples]
-    label_ids: np.ndarray | None = None  # [examples], as the target encodes them
+    label_ids: np.ndarray | None = None  # [examples, ...], as the target encodes them
 
     @classmethod
     def from_sequences(cls, sequences: Sequences, label_ids: np.ndarray | None = None) -> Self:
@@ -26,7 +26,7 @@ class Examples:
             input_ids.astype(np.uint16 if small else np.int32),
             segment_ids.astype(np.uint8),
             lengths.astype(np.int32),
-            None if label_ids is None else np.asarray(label_ids, np.int32),
+            None if label_ids is None else np.asarray(label_ids),
         )
 
     @classmethod
@@ -95,7 +95,8 @@ class Examples:
         digest = hashlib.sha256()
         for array in self.arrays:
             for start in range(0, len(array), 2**18):
-                digest.update(array[start : start + 2**18].astype("<i4").data)
+                stored = "<f4" if array.dtype.kind == "f" else "<i4"
+                digest.update(array[start : start + 2**18].astype(stored, order="C").data)
         return digest.hexdigest()
 
 

@@ -74,7 +74,9 @@ def _kept_apart(labels: Sequence[object], usual: Callable[[object], str]) -> lis
     return [spelling(label) if alike[key(label)] > 1 else usual(label) for label in labels]
 
 
-def read_label_map(given: str | Mapping[Any, Any] | None, found: Iterable[str]) -> dict[str, str]:
+def read_label_map(
+    given: str | Mapping[Any, Any] | None, found: Iterable[str] = ()
+) -> dict[str, str]:
     """The value of --label_map, as keys to new names. An empty new name drops the label."""
     keys = set(map(key, found))
     if given is None or isinstance(given, Mapping):
@@ -90,7 +92,7 @@ def read_label_map(given: str | Mapping[Any, Any] | None, found: Iterable[str]) 
         new = "" if new is None else tidy(new)
         if mapping.setdefault(old, new) != new:
             raise UsageError(f"--label_map gives {old} two different names.")
-    if mapping and not keys & set(map(key, [*mapping, *mapping.values()])):
+    if mapping and keys and not keys & set(map(key, [*mapping, *mapping.values()])):
         seen = ", ".join(sorted(keys)[:10])
         raise UsageError(f"--label_map names none of the file's labels, which include {seen}.")
     return mapping
@@ -157,10 +159,13 @@ def respell(
     }
 
 
-def merge_lines(merges: Merges) -> list[str]:
-    return [
-        f"Read as the label {label!r}: "
-        + ", ".join(f"{name[:40]!r} ({rows:,})" for name, rows in spellings.items())
-        + "."
-        for label, spellings in merges.items()
-    ]
+def change_lines(merges: Merges, unused: Mapping[str, int]) -> list[str]:
+    """Each label that was not taken as it was typed."""
+
+    def listed(counts: Mapping[str, int]) -> str:
+        return ", ".join(f"{name[:40]!r} ({rows:,})" for name, rows in list(counts.items())[:30])
+
+    lines = [f"Read as the label {label!r}: {listed(found)}." for label, found in merges.items()]
+    if unused:
+        lines.append(f"Too rare or unknown, so their rows count without them: {listed(unused)}.")
+    return lines

@@ -37,6 +37,7 @@ class Corpus:
     unknown_words: collections.Counter[str]
     repairs: dict[str, int]
     merges: Merges
+    unused_labels: dict[str, int]
 
     def all_rows(self) -> pd.DataFrame:
         parts = (
@@ -63,6 +64,7 @@ def build_corpus(labelled: LabelledRows, options: CorpusOptions, progress: Progr
     target, names = labelled.target, {split: file.name for split, file in files.items()}
     rejected = pd.concat([file.rejected() for file in files.values()], ignore_index=True)
     repairs = _total(file.repairs for file in files.values())
+    unused_labels = _total(file.unused_labels for file in files.values())
     merges = {
         label: dict(_total(file.merges.get(label, {}) for file in files.values()))
         for file in files.values()
@@ -90,6 +92,7 @@ def build_corpus(labelled: LabelledRows, options: CorpusOptions, progress: Progr
         unknown_words,
         repairs,
         merges,
+        unused_labels,
     )
 
 
@@ -102,7 +105,7 @@ def _kept(
         tokens=tokenized.full_lengths[kept],
         has_unknown=tokenized.has_unknown[kept],
     )
-    return rows, tokenized.examples.where(kept).with_labels(target.encode(rows["label"]))
+    return rows, tokenized.examples.where(kept).with_labels(target.encode(rows))
 
 
 def _total(counts: Iterable[Mapping[str, int]]) -> collections.Counter[str]:

@@ -30,7 +30,8 @@ def shards(folder: str, name: str) -> list[str]:
 def write_records(examples: Examples, path: str, length: int, advance: Advance) -> None:
     def serialize(first: int) -> np.ndarray:
         chunk = examples.between(first, min(first + _CHUNK_EXAMPLES, end))
-        return _serialized(*(array.astype(np.int32) for array in chunk.arrays), length).numpy()
+        labels = chunk.labels.reshape(len(chunk), -1)
+        return _serialized(*chunk.sequences, labels, length).numpy()
 
     total = -(-len(examples) // SHARD_EXAMPLES)
     for shard in range(total):
@@ -63,15 +64,19 @@ def _serialized(
     entries = [
         _entry("input_ids", padded["input_ids"]),
         shared("input_mask", padded["input_mask"]),
-        shared("is_real_example", tf.ones_like(labels)[:, None]),
-        _entry("label_ids", labels[:, None]),
+        shared("is_real_example", tf.ones_like(lengths)[:, None]),
+        _entry("label_ids", labels),
         shared("segment_ids", padded["segment_ids"]),
     ]
     return _message("Example", features=_message("Features", feature=tf.concat(entries, 1)))[:, 0]
 
 
 def _entry(name: str, values: tf.Tensor) -> tf.Tensor:
-    feature = _message("Feature", int64_list=_message("Int64List", value=tf.cast(values, tf.int64)))
+    if values.dtype.is_floating:
+        feature = _message("Feature", float_list=_message("FloatList", value=values))
+    else:
+        numbers = _message("Int64List", value=tf.cast(values, tf.int64))
+        feature = _message("Feature", int64_list=numbers)
     return _message("Features.FeatureEntry", key=tf.fill(tf.shape(feature), name), value=feature)
 
 
@@ -91,11 +96,15 @@ def record_length(paths: list[str]) -> int:
     raise UsageError(f"{paths[0]} holds no records.")
 
 
-def read_records(paths: list[str]) -> Examples:
+def read_records(
+    paths: list[str], label_shape: tuple[int, ...] = (), label_dtype: type = np.int32
+) -> Examples:
     """All real examples, in order. Google's script pads its last TPU batch with unreal ones."""
     sequence = tf.io.FixedLenFeature([record_length(paths)], tf.int64)
     spec = dict.fromkeys(_SEQUENCE_FEATURES, sequence) | {
-        "label_ids": tf.io.FixedLenFeature([], tf.int64),
+        "label_ids": tf.io.FixedLenFeature(
+            label_shape, tf.float32 if label_dtype is np.float32 else tf.int64
+        ),
         "is_real_example": tf.io.FixedLenFeature([], tf.int64, default_value=1),
     }
     parts = []
@@ -104,7 +113,8 @@ def read_records(paths: list[str]) -> Examples:
             features = tf.io.parse_example(records, spec)
             real = features["is_real_example"].numpy() > 0
             sequences = unpad(*(features[name].numpy()[real] for name in _SEQUENCE_FEATURES))
-            parts.append(Examples.from_sequences(sequences, features["label_ids"].numpy()[real]))
+            labels = features["label_ids"].numpy()[real].astype(label_dtype)
+            parts.append(Examples.from_sequences(sequences, labels))
     return Examples.join(parts)
 
 
@@ -120,7 +130,8 @@ def read_examples(dataset: Dataset, split: str) -> Examples:
             f"{name} has length {length}, but {RECORDS.description} says max_seq_length "
             f"{dataset.task.text.max_seq_length}. {again}"
         )
-    examples = read_records(paths)
+    target = dataset.task.target
+    examples = read_records(paths, target.label_shape, target.label_dtype)
     if examples.sha256 != dataset.sha256[split]:
         raise UsageError(
             f"{name} ({len(examples):,} examples) is not what {RECORDS.description} describes "

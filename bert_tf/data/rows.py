@@ -1,27 +1,37 @@
 """Labelled rows from users' files, each either kept or set aside with a reason."""
 
+import collections
 import dataclasses
 import os
+import re
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bert_tf.artifacts.target import SingleLabel, Target
+from bert_tf.artifacts.several_columns import SeveralColumns
+from bert_tf.artifacts.tags import Tags
+from bert_tf.artifacts.target import Target
 from bert_tf.artifacts.task import Columns
 from bert_tf.data import labels as label_names
+from bert_tf.data.label_columns import (
+    DROPPED,
+    NO_LABEL,
+    choose_target,
+    count_cells,
+    parse_cells,
+    tags_in_columns,
+)
 from bert_tf.data.labels import Merges
 from bert_tf.data.texts import NO_TEXT_LEFT, open_columns, text_problems, warn_of_repairs
 from bert_tf.errors import UsageError
 from bert_tf.options.base import Source
 from bert_tf.options.prepare import CorpusOptions
+from bert_tf.options.reading import ReaderOptions
 from bert_tf.progress import Progress
 from bert_tf.tables.public import PUBLIC_DATA_SETS, fetch_public
-from bert_tf.tables.table import Rows, Table
-
-_DROPPED = "label dropped by --label_map"
-_SURELY_COMMON = 1000  # Rows of a label, past which its texts need not be compared.
+from bert_tf.tables.table import Rows
 
 
 @dataclasses.dataclass
@@ -31,23 +41,34 @@ class LabelledFile:
     rows: Rows
     repairs: Mapping[str, int]
     text_problems: pd.Series  # The reasons that hold whatever the labels are.
-    labels: pd.Series  # Renamed and spelled one way.
-    reasons: pd.Series  # Why a row is set aside; "" for a kept one.
+    # From `adopt`: the labels as the target spells them, and why a row is set aside ("" if kept).
+    labels: pd.DataFrame = dataclasses.field(init=False)
+    reasons: pd.Series = dataclasses.field(init=False)
     merges: Merges = dataclasses.field(default_factory=dict)
+    unused_labels: dict[str, int] = dataclasses.field(default_factory=dict)  # Of kept rows.
 
     @classmethod
-    def read(cls, table: Table, columns: Columns) -> Self:
+    def read(
+        cls, source: Source, options: ReaderOptions, progress: Progress, **choices: Any
+    ) -> Self:
+        """`choices` go to `open_columns`."""
+        table, columns = open_columns(source, options, progress, **choices)
         rows = table.read()
-        problems, labels = text_problems(rows, columns), rows.cells[columns.label]
-        return cls(table.name, columns, rows, table.repairs, problems, labels, problems.copy())
-
-    @property
-    def label_cells(self) -> pd.Series:
-        return self.rows.cells[self.columns.label]
+        return cls(table.name, columns, rows, table.repairs, text_problems(rows, columns))
 
     @property
     def is_kept(self) -> np.ndarray:
         return (self.reasons == "").to_numpy()
+
+    def label_cells(
+        self, as_tags: bool, empty_means_no_tag: bool
+    ) -> tuple[list[pd.Series], pd.Series]:
+        """A column for each target, and why a row cannot be used whatever the target's labels."""
+        cells, problems = self.rows.cells[self.columns.labels], self.text_problems
+        if as_tags and cells.shape[1] > 1:
+            lists, reasons = tags_in_columns(cells, empty_means_no_tag)
+            return [lists], problems.mask(problems == "", reasons)
+        return [column for _, column in cells.items()], problems
 
     def usable_texts(self) -> list[pd.Series]:
         """Of every row, and empty where it is malformed or too long."""
@@ -56,37 +77,46 @@ class LabelledFile:
         return [column.mask(unusable, "") if unusable.any() else column for column in texts]
 
     def set_aside_emptied(self, has_text: np.ndarray) -> bool:
-        """Whether any kept row is lost by it."""
-        emptied = ~has_text & self.is_kept
-        self.text_problems[emptied] = self.reasons[emptied] = NO_TEXT_LEFT
+        """Whether any row is lost by it. If so, the labels are to be chosen again."""
+        emptied = ~has_text & (self.text_problems == "")
+        self.text_problems[emptied] = NO_TEXT_LEFT
         return bool(emptied.any())
 
-    def rename_labels(self, label_map: Mapping[str, str], known: Sequence[str] = ()) -> None:
-        cells, self.reasons = self.label_cells, self.text_problems.copy()
-        counts = cells.value_counts(sort=False).to_dict()
-        names, self.merges = label_names.respell(counts, label_map, known)
-        self.labels = cells.map(names).astype("str")
-        dropped = [cell for cell in counts if label_names.mapped(cell, label_map) == ""]
-        self.set_aside(cells.isin(dropped), _DROPPED)
-        missing = [x for x in set(names.values()) if label_names.is_missing(x) and x not in known]
-        self.set_aside(self.labels.isin(missing), "no label")
-
-    def set_aside(self, where: pd.Series, reason: str) -> None:
-        self.reasons[where & (self.reasons == "")] = reason
-
-    def keep_only(self, labels: Sequence[str], reason: str) -> None:
-        self.set_aside(~self.labels.isin(labels), reason)
-
-    def adopt_labels(self, labels: Sequence[str], label_map: Mapping[str, str]) -> None:
-        """For a file whose labels another file has fixed."""
-        self.rename_labels(label_map, labels)
-        self.keep_only(labels, f"label not one of {', '.join(labels[:10])}")
-        self.check_mostly_kept()
+    def adopt(self, target: Target, unknown: str | None = None) -> None:
+        """Reads the labels as the target's. `unknown` is the reason for one that it lacks."""
+        as_tags = isinstance(target, Tags)
+        columns, problems = self.label_cells(as_tags, as_tags and target.empty_means_no_tag)  # type: ignore[attr-defined]
+        if isinstance(target, Tags) and len(self.columns.labels) > 1:
+            target = dataclasses.replace(target, empty_means_no_tag=True)  # All are 0.
+        if len(columns) != len(target.parts):
+            raise UsageError(
+                f"The model has {len(target.parts)} label columns, and {self.name} is read with "
+                f"{len(columns)}. Name them with --label_column, in the model's order."
+            )
+        labels, reasons = {}, []
+        self.merges, unused = {}, collections.Counter[str]()
+        for (each, _, _), cells in zip(target.parts, columns, strict=True):
+            lacking = unknown or f"label not one of {', '.join(each.labels[:10])}"
+            parsed = parse_cells(count_cells(cells), each, lacking)
+            labels[each.row_column] = cells.map(parsed.names).astype("str")
+            reasons.append(cells.map(parsed.reasons).astype("str").fillna(""))
+            prefix = f"{each.column}=" if each.column else ""
+            self.merges |= {prefix + label: found for label, found in parsed.merges.items()}
+            unused.update({prefix + tag: n for tag, n in parsed.unknown_tags.items()})
+            if each.column:
+                odd = ~reasons[-1].isin(["", NO_LABEL, DROPPED])
+                unused.update({prefix + cell: n for cell, n in count_cells(cells[odd]).items()})
+        self.labels, self.unused_labels = pd.DataFrame(labels), dict(unused)
+        unlabelled = self.labels.isna().all(axis=1)
+        self.reasons = problems.mask((problems == "") & unlabelled, reasons[0])
+        if isinstance(target, SeveralColumns):
+            self.labels["label"] = list(map(target.joined, self.labels.itertuples(index=False)))
+        self._check_mostly_kept()
 
     def report(self, progress: Progress) -> None:
         """All that was not read as it stands, for commands that print no audit."""
         warn_of_repairs(self.name, self.repairs, progress)
-        for line in label_names.merge_lines(self.merges):
+        for line in label_names.change_lines(self.merges, self.unused_labels):
             progress.warn(line)
         for reason, lines in list(self.rejected().groupby("reason")["line"])[:10]:
             progress.warn(
@@ -94,40 +124,44 @@ class LabelledFile:
                 f"The first is line {lines.min()}."
             )
 
-    def check_mostly_kept(self) -> None:
+    def kept(self) -> pd.DataFrame:
+        """`line`, `text`, the labels, any `text_b`, `group` and `file`, then its own columns."""
+        cells, columns = self.rows.cells, self.columns
+        roles = {"text": columns.text, "text_b": columns.text_b}
+        frame = pd.DataFrame({"line": self.rows.lines})
+        frame = frame.assign(**{role: cells[name] for role, name in roles.items() if name})
+        frame = frame.assign(
+            **self.labels, **({"group": cells[columns.group]} if columns.group else {})
+        )
+        if self.rows.files[0] != self.rows.files[-1]:
+            frame["file"] = self.rows.files
+        frame = pd.concat([frame, cells.drop(columns=columns.texts).add_prefix("source.")], axis=1)
+        return frame[self.is_kept].reset_index(drop=True)
+
+    def rejected(self) -> pd.DataFrame:
+        aside = ~self.is_kept
+        rows = list(map(",".join, self.rows.cells[aside].itertuples(index=False, name=None)))
+        lines, reasons = self.rows.lines[aside], self.reasons[aside].to_numpy()
+        files = self.rows.files[aside]
+        return pd.DataFrame({"line": lines, "reason": reasons, "row": rows, "file": files})
+
+    def _check_mostly_kept(self) -> None:
         aside = self.reasons != ""
         # A user who asks to drop rows may drop most of them.
-        faulty = aside & (self.reasons != _DROPPED)
+        faulty = aside & (self.reasons != DROPPED)
         if aside.all() or faulty.sum() > (~aside).sum():
             counts = self.reasons[aside].value_counts().head(3)
             causes = "; ".join(f"{reason} ({count:,})" for reason, count in counts.items())
             first = int(np.argmax(self.reasons == counts.index[0]))
+            label = self.rows.cells[self.columns.label].iloc[first]
+            is_number = re.fullmatch(r"-?\d*\.\d+", label) and "too rare" in counts.index[0]
             raise UsageError(
                 f"{aside.sum():,} of the {len(aside):,} rows of {self.name} cannot be used: "
                 f"{causes}. The first is line {self.rows.lines[first]}, with the label "
-                f"{self.labels[first][:30]!r}. Check --text_column (now {self.columns.text}), "
-                f"--label_column (now {self.columns.label}) and --label_map."
+                f"{label[:30]!r}. Check --text_column (now {self.columns.text}), "
+                f"--label_column (now {','.join(self.columns.labels)}) and --label_map."
+                + (" To predict a number, add --problem_type regression." if is_number else "")
             )
-
-    def kept(self) -> pd.DataFrame:
-        """`line`, `text`, `label`, any `text_b`, `group` and `file`, then its own columns."""
-        roles = dataclasses.asdict(self.columns)
-        named = {role: self.rows.cells[name] for role, name in roles.items() if name}
-        frame = pd.DataFrame({"line": self.rows.lines, **named, "label": self.labels})
-        others = self.rows.cells.drop(columns=[roles["text"], roles["text_b"]], errors="ignore")
-        if len(pd.unique(self.rows.files)) > 1:
-            frame["file"] = self.rows.files
-        frame = pd.concat([frame, others.add_prefix("source.")], axis=1)
-        return frame[self.reasons == ""].reset_index(drop=True)
-
-    def rejected(self) -> pd.DataFrame:
-        aside = (self.reasons != "").to_numpy()
-        rows = [
-            ",".join(cells) for cells in self.rows.cells[aside].itertuples(index=False, name=None)
-        ]
-        reasons = self.reasons[aside].to_numpy()
-        lines, files = self.rows.lines[aside], np.asarray(self.rows.files[aside])
-        return pd.DataFrame({"line": lines, "reason": reasons, "row": rows, "file": files})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,6 +169,7 @@ class LabelledRows:
     files: dict[str, LabelledFile]  # By split: train, and any that the user gave.
     target: Target
     fractions: dict[str, float]  # The splits still to be cut from train.
+    notes: Sequence[str] = ()  # On how the label columns were read.
 
 
 def read_labelled(options: CorpusOptions, progress: Progress) -> LabelledRows:
@@ -143,7 +178,7 @@ def read_labelled(options: CorpusOptions, progress: Progress) -> LabelledRows:
     files: dict[str, LabelledFile] = {}
     for split, source in sources.items():
         first = files["train"].columns if files else None
-        table, columns = open_columns(
+        files[split] = LabelledFile.read(
             source,
             options,
             progress,
@@ -152,68 +187,67 @@ def read_labelled(options: CorpusOptions, progress: Progress) -> LabelledRows:
             pair=first.text_b is not None if first else None,
             prefer=first,
         )
-        files[split] = LabelledFile.read(table, columns)
-    return choose_labels(files, fractions, options)
+    labelled = choose_labels(files, fractions, options)
+    for note in labelled.notes:
+        progress.note(note)
+    return labelled
 
 
 def choose_labels(
     files: dict[str, LabelledFile], fractions: dict[str, float], options: CorpusOptions
 ) -> LabelledRows:
     """From the training rows that have a text. It is done again if more turn out to lack one."""
-    train = files["train"]
-    label_map = label_names.read_label_map(options.label_map, train.label_cells.unique())
-    if options.labels:
-        labels = label_names.checked_labels(options.labels)
-        train.rename_labels(label_map, labels)
-        train.keep_only(labels, "label not in --labels")
-        _check_each_has_rows(train, labels)
-    else:
-        train.rename_labels(label_map)
-        labels = _common_labels(train, len(files) + len(fractions))
-        if set(labels) <= set(label_map.values()):  # The map's order is the user's.
-            labels = tuple(name for name in dict.fromkeys(label_map.values()) if name in labels)
-    train.check_mostly_kept()
-    if len(labels) < 2:
-        raise UsageError(
-            f"{train.name} has only one class, {labels[0]!r}, in its column "
-            f"{train.columns.label}, not counting labels too rare to split. A classifier needs "
-            "two. Check --label_column, or name rare labels with --labels."
-        )
+    train, splits = files["train"], len(files) + len(fractions)
+    as_tags = options.problem_type == "multi_label"
+    columns, problems = train.label_cells(as_tags, options.empty_means_no_tag)
+    if len(columns) > 1 and options.labels:
+        raise UsageError("--labels is for one label column. To drop labels, use --label_map.")
+    usable = problems == ""
+    texts = [train.rows.cells[name] for name in train.columns.texts]
+    if not usable.all():
+        columns, texts = ([x[usable] for x in series] for series in (columns, texts))
+    targets, notes = [], []
+    for cells in columns:
+        target, note = choose_target(cells, texts, options, splits)
+        if len(columns) > 1:
+            if target.has_confidence and target.width < 2:  # The other columns need those rows.
+                target, note = choose_target(cells, texts, options, 1)
+            target = dataclasses.replace(target, column=cells.name)
+        targets.append(target)
+        notes += [f"{cells.name or ','.join(train.columns.labels)} {note}"] if note else []
+    target = SeveralColumns.of(targets) if len(targets) > 1 else targets[0]
+    rare = f"label too rare for {splits} splits; --labels keeps it"
+    train.adopt(target, "label not in --labels" if options.labels else rare)
+    target = _checked(target, train)
     for file in list(files.values())[1:]:
-        file.adopt_labels(labels, label_map)
-    return LabelledRows(files, SingleLabel(labels, label_map), fractions)
+        file.adopt(target)
+    return LabelledRows(files, target, fractions, notes[:3])
+
+
+def _checked(target: Target, train: LabelledFile) -> Target:
+    """With what only the kept rows show."""
+    if isinstance(target, SeveralColumns):
+        return target.of([_checked(each, train) for each in target.targets])
+    if isinstance(target, Tags):
+        may_have_none = bool((train.labels[target.row_column][train.is_kept] == "").any())
+        target = dataclasses.replace(target, may_have_none=may_have_none)
+        if target.width and may_have_none:
+            return target
+    if target.has_confidence and target.width < 2:
+        raise UsageError(
+            f"{train.name} has only one class, {''.join(target.labels)!r}, in its column "
+            f"{target.column or train.columns.label}, not counting labels too rare to split. A "
+            "classifier needs two. Check --label_column, or name rare labels with --labels."
+        )
+    return target
 
 
 def _sources(options: CorpusOptions, progress: Progress) -> dict[str, Source]:
     sources = {"train": options.file}
     name = options.file
-    if isinstance(name, str) and name in PUBLIC_DATA_SETS and not os.path.isfile(name):
+    if isinstance(name, str) and name in PUBLIC_DATA_SETS and not os.path.exists(name):
         progress.note(f"{name}: {PUBLIC_DATA_SETS[name].credit} {PUBLIC_DATA_SETS[name].terms}")
         wanted = {"train", *options.fractions}
         sources = {split: path for split, path in fetch_public(name).items() if split in wanted}
     given = {"dev": options.dev_file, "test": options.test_file}
     return sources | {split: source for split, source in given.items() if source is not None}
-
-
-def _common_labels(file: LabelledFile, splits: int) -> tuple[str, ...]:
-    """Those with a different text for each split. Rarer ones are mostly slips of the pen."""
-    kept = file.labels[file.reasons == ""]
-    counts = kept.value_counts()
-    few = kept[kept.isin(counts.index[counts < _SURELY_COMMON])]
-    texts = file.rows.cells.loc[few.index, file.columns.texts]
-    distinct = (
-        pd.concat([few, texts], axis=1, ignore_index=True).drop_duplicates()[0].value_counts()
-    )
-    labels = label_names.in_order(counts.index.difference(distinct.index[distinct < splits]))
-    file.keep_only(labels, f"label too rare for {splits} splits; --labels keeps it")
-    return labels
-
-
-def _check_each_has_rows(file: LabelledFile, labels: Sequence[str]) -> None:
-    present = set(file.labels[file.reasons == ""].unique())
-    if absent := [label for label in labels if label not in present]:
-        found = ", ".join(file.labels.value_counts().index[:10])
-        raise UsageError(
-            f"--labels names {', '.join(absent)}, which no usable row of {file.name} has. Its "
-            f"labels include {found}. To rename labels, use --label_map."
-        )

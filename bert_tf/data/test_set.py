@@ -1,16 +1,17 @@
 """The labelled rows that a model is judged on: a user's file, or a split of its records."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
+from bert_tf.artifacts.several_columns import SeveralColumns
 from bert_tf.artifacts.stored_model import StoredModel
-from bert_tf.artifacts.task import Task
+from bert_tf.artifacts.target import Target
 from bert_tf.data.dataset import open_own_records
 from bert_tf.data.labels import read_label_map
 from bert_tf.data.rows import LabelledFile
-from bert_tf.data.texts import NO_TEXT_LEFT, open_columns
+from bert_tf.data.texts import NO_TEXT_LEFT
 from bert_tf.errors import UsageError
 from bert_tf.options.evaluate import TestSetOptions
 from bert_tf.progress import Progress
@@ -37,7 +38,7 @@ def load_test_set(
         folder, split, rows = _from_records(models[0], options, progress)
         name, total = f"the {split} split of {folder}", len(rows)
     else:
-        table, columns = open_columns(
+        file = LabelledFile.read(
             options.file,
             options,
             progress,
@@ -45,8 +46,7 @@ def load_test_set(
             pair=task.text.pair,
             prefer=task.columns,
         )
-        file = LabelledFile.read(table, columns)
-        file.adopt_labels(task.labels, _label_map(file, task, options, progress))
+        file.adopt(_with_label_map(file, task.target, options, progress))
         file.report(progress)
         name, split, rows, total = file.name, None, file.kept(), len(file.rows)
     for model in models:
@@ -63,15 +63,18 @@ def answerable(rows: pd.DataFrame, settings: TextSettings, progress: Progress) -
     return rows[~emptied].reset_index(drop=True)
 
 
-def _label_map(
-    file: LabelledFile, task: Task, options: TestSetOptions, progress: Progress
-) -> Mapping[str, str]:
-    if options.label_map is not None:
-        return read_label_map(options.label_map, file.labels.unique())
-    if task.target.label_map:
-        pairs = ",".join(f"{old}={new}" for old, new in list(task.target.label_map.items())[:10])
-        progress.note(f"Renaming labels as in training: {pairs}")
-    return task.target.label_map
+def _with_label_map(
+    file: LabelledFile, target: Target, options: TestSetOptions, progress: Progress
+) -> Target:
+    if options.label_map is None:
+        if target.label_map:
+            pairs = ",".join(f"{old}={new}" for old, new in list(target.label_map.items())[:10])
+            progress.note(f"Renaming labels as in training: {pairs}")
+        return target
+    found = () if target.label_shape else file.rows.cells[file.columns.label].unique()
+    label_map = read_label_map(options.label_map, found)
+    parts = [dataclasses.replace(part.target, label_map=label_map) for part in target.parts]
+    return SeveralColumns.of(parts) if parts[1:] else parts[0]
 
 
 def _from_records(
@@ -82,7 +85,9 @@ def _from_records(
     folder, split = dataset.folder, options.split or dataset.held_out
     if (rows := dataset.read_rows(split)) is None:
         raise UsageError(f"{folder} has no {split} split. Give a labelled FILE.")
-    if not set(rows["label"]) <= set(task.labels) or dataset.task.text.pair != task.text.pair:
+    ours, theirs = task.target, dataset.task.target
+    fits = ours.activation == theirs.activation and set(theirs.labels) <= set(ours.labels)
+    if not fits or dataset.task.text.pair != task.text.pair:
         raise UsageError(f"{folder} has other labels or texts a row than the model.")
     if split != "test" and not options.split:
         progress.warn("There is no test split. Dev chose these weights, so it flatters them.")

@@ -1,7 +1,9 @@
 """The texts of a user's table."""
 
 import dataclasses
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -20,13 +22,32 @@ _BLANK = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
 
 
 def open_columns(
-    source: Source, options: ReaderOptions, progress: Progress, **choices: object
+    source: Source,
+    options: ReaderOptions,
+    progress: Progress,
+    label_column: str | None = None,
+    prefer: Columns | None = None,
+    **choices: Any,
 ) -> tuple[Table, Columns]:
     """The one way that every command opens a file. `choices` go to `choose_columns`."""
     table = open_table(source, options)
-    flags = {"text_column": options.text_column, "text_b_column": options.text_b_column}
-    columns = choose_columns(table, **flags, **choices)  # type: ignore[arg-type]
-    chosen = [f"{role} = {name}" for role, name in dataclasses.asdict(columns).items() if name]
+    labels: Sequence[str | None] = [None]
+    if label_column is not None:
+        is_one_name = label_column in table.column_names
+        labels = [label_column] if is_one_name else re.split("[,，]", label_column)
+    elif prefer and prefer.more_labels and set(prefer.labels) <= set(table.column_names):
+        labels = prefer.labels
+    choices |= {"text_column": options.text_column, "text_b_column": options.text_b_column}
+    # Each label column is chosen as if it were the only one.
+    earlier = prefer and dataclasses.replace(prefer, more_labels=())
+    first, *others = (
+        choose_columns(table, label_column=name, prefer=earlier, **choices) for name in labels
+    )
+    columns = dataclasses.replace(first, more_labels=tuple(x.label for x in others if x.label))
+    if len({*columns.labels, *columns.texts}) < len(columns.labels) + len(columns.texts):
+        raise UsageError("--label_column names a column twice, or one that holds the texts.")
+    roles = vars(first) | {"label": ",".join(columns.labels)}
+    chosen = [f"{role} = {name}" for role, name in roles.items() if name]
     progress.note(f"Reading {table.name} ({table.description}): {', '.join(chosen)}")
     return table, columns
 

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from bert_tf.artifacts.target import Target
+from bert_tf.artifacts.target import Regression, Target
 from bert_tf.modeling.config import BertConfig
 from bert_tf.modeling.heads import LSTM_UNITS
 from bert_tf.modeling.tokens import MASKED
@@ -173,6 +173,12 @@ def _lstm_head(g: _Graph, tensors: Tensors, tokens: str, attention: bool) -> str
     return g("ReduceSum", g("Mul", tokens, weights), [0], keepdims=0)
 
 
+def _activate(g: _Graph, target: Target, logits: str) -> str:
+    if isinstance(target, Regression):
+        return g("Add", g("Mul", logits, float(target.deviation)), float(target.mean))
+    return g(target.activation.capitalize(), g("Div", logits, float(target.temperature)))
+
+
 def build_model(
     tensors: Tensors, config: BertConfig, head: str, target: Target, int8: bool = False
 ) -> onnx.ModelProto:
@@ -185,12 +191,18 @@ def build_model(
         tokens = g("Gather", hidden, g("Transpose", encoder.padded))
         features = _lstm_head(g, tensors, tokens, head == "bilstm_attention")
     logits = g("Gemm", features, tensors[HEAD_WEIGHTS], tensors[HEAD_BIAS], transB=1)
-    g("Softmax", g("Div", logits, float(target.temperature)), axis=1)
-    g.nodes[-1].output[0] = "probabilities"
+    parts = [
+        _activate(
+            g, part.target, g("Slice", logits, [part.outputs.start], [part.outputs.stop], [1])
+        )
+        for part in target.parts
+    ]
+    g("Concat", *parts, axis=1)
+    g.nodes[-1].output[0] = target.output_name
 
     describe = helper.make_tensor_value_info
     inputs = [describe(name, TensorProto.INT64, ["batch", "length"]) for name in INPUTS]
-    output = describe("probabilities", TensorProto.FLOAT, ["batch", len(tensors[HEAD_BIAS])])
+    output = describe(target.output_name, TensorProto.FLOAT, ["batch", len(tensors[HEAD_BIAS])])
     return helper.make_model(
         helper.make_graph(g.nodes, "bert_tf", inputs, [output], g.weights),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],

@@ -10,6 +10,7 @@ from bert_tf.artifacts import storage, writing
 from bert_tf.artifacts.folders import EXPORT, RECORDS, RUN, find_export, versions
 from bert_tf.artifacts.metadata import ExportMetadata
 from bert_tf.artifacts.stored_model import describe_export, find_model, remember_records
+from bert_tf.artifacts.target import Target
 from bert_tf.data.test_set import TestSet, load_test_set
 from bert_tf.data.texts import segments
 from bert_tf.errors import UsageError, needing_extra
@@ -18,19 +19,18 @@ from bert_tf.exporting.tensorflow_backends import keras_backend, load_saved_mode
 from bert_tf.inference.backend import CPU_BATCH_TOKENS
 from bert_tf.inference.loading import load_predictor
 from bert_tf.inference.predictor import Predictor
-from bert_tf.metrics.scores import macro_f1
 from bert_tf.options.evaluate import TestSetOptions
 from bert_tf.options.export import ExportOptions
 from bert_tf.pretrained.model_garden import write_model_garden
 from bert_tf.pretrained.safetensors_file import read_safetensors
 from bert_tf.pretrained.sources import CONFIG_FILE
-from bert_tf.progress import Progress
+from bert_tf.progress import SCORE_TITLES, Progress
 from bert_tf.text.tokenizer_json import agreement, tokenizer_json
 from bert_tf.training.run import Run, open_run
 
 TOKENIZER_FILE = "tokenizer.json"
 FLOAT32_TOLERANCE = 1e-4
-INT8_MOST_F1_LOST = 0.01
+INT8_MOST_SCORE_LOST = 0.01
 
 # Not the user's texts: the warm-up requests ship with the model.
 SAMPLE_TEXTS = (
@@ -165,11 +165,13 @@ def _check(written: Predictor, run: Run, samples: Sequence[Sequence[str]]) -> di
     if written.form.startswith("saved_model") and run.task.text.tokenizes_in_graph:
         loaded = load_saved_model(written.folder)  # Its own cleaner and tokenizer, too.
         texts = dict(zip(run.task.text_names, map(tf.constant, samples), strict=True))
-        found.append(loaded.signatures["serving_default"](**texts)["probabilities"].numpy())
-    difference = float(np.abs(np.stack(found) - expected).max())
+        found.append(
+            loaded.signatures["serving_default"](**texts)[run.task.target.output_name].numpy()
+        )
+    difference = _largest_difference(run.task.target, np.stack(found), expected)
     if not difference <= FLOAT32_TOLERANCE:
         raise UsageError(
-            f"The export's probabilities differ from the run's by {difference:.2g}, where "
+            f"The export's outputs differ from the run's by {difference:.2g}, where "
             f"{FLOAT32_TOLERANCE:g} is allowed. Nothing was published."
         )
     return {"largest_difference": difference}
@@ -185,18 +187,24 @@ def _check_int8(written: Predictor, run: Run, dev: TestSet, progress: Progress) 
             model.probabilities(*segments(dev.rows), advance=advance)
             for model in (reference, written)
         )
-    label_ids = target.encode(dev.rows["label"])
-    old, new = (macro_f1(label_ids, target.decode(outputs)[0]) for outputs in (before, after))
-    if old - new > INT8_MOST_F1_LOST or np.isnan(after).any():
+    labels, name = target.encode(dev.rows), target.selection_score
+    old, new = (target.answer_scores(target.decode(x)[0], labels)[name] for x in (before, after))
+    if old - new > INT8_MOST_SCORE_LOST or np.isnan(after).any():
         raise UsageError(
-            f"int8 lowers macro-F1 on {dev.name} ({len(dev.rows):,} rows) from {old:.4f} to "
-            f"{new:.4f}, which is over a point. Nothing was published. Export without --quantize."
+            f"int8 lowers {SCORE_TITLES[name]} on {dev.name} ({len(dev.rows):,} rows) from "
+            f"{old:.4f} to {new:.4f}, which is over a point. Nothing was published. Export "
+            "without --quantize."
         )
-    return {
-        "dev_macro_f1_run": old,
-        "dev_macro_f1": new,
-        "largest_difference": float(np.abs(after - before).max()),
-    }
+    difference = _largest_difference(target, after, before)
+    return {f"dev_{name}_run": old, f"dev_{name}": new, "largest_difference": difference}
+
+
+def _largest_difference(target: Target, found: np.ndarray, expected: np.ndarray) -> float:
+    """A number's is in deviations, so that it does not depend on the unit."""
+    gaps = np.abs(found - expected)
+    if not target.has_confidence:  # float32 holds a large number no closer than its spacing.
+        gaps = (gaps - 2 * np.spacing(np.abs(expected))) / target.units
+    return float(gaps.max(initial=0))
 
 
 def _publish(stage: str, export_dir: str) -> str:

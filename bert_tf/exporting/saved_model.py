@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
@@ -9,10 +10,11 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from bert_tf.artifacts import storage, writing
 from bert_tf.artifacts.folders import EXTRAS_FOLDER
+from bert_tf.artifacts.tags import TAG_JOINER
+from bert_tf.artifacts.target import Ordinal, Target
 from bert_tf.artifacts.task import Task
 from bert_tf.data.packing import pack
 from bert_tf.errors import UsageError
-from bert_tf.exporting.tensorflow_backends import activate
 from bert_tf.text.graph_engine import GraphEncoder, unpad
 from bert_tf.text.settings import Sequences
 from bert_tf.training.run import Run
@@ -51,14 +53,13 @@ class Signatures(tf.Module):
                 tf.gather(sequences.input_ids, seconds) != run.task.text.vocabulary.separator_id
             )
             has_text &= sequences.lengths > 1
-            probabilities = activate(run.task.target, model(pack(sequences)))
-            probabilities *= tf.cast(has_text, tf.float32)[:, None]
-            labels = tf.gather(list(run.task.labels), tf.argmax(probabilities, axis=1))
-            return {
-                "has_text": has_text,
-                "label": tf.where(has_text, labels, ""),
-                "confidence": tf.reduce_max(probabilities, axis=1),
-                "probabilities": probabilities,
+            outputs = run.task.target.activate(model(pack(sequences)), keras.ops)
+            answers = _answers(run.task.target, outputs) | {run.task.target.output_name: outputs}
+            return {"has_text": has_text} | {
+                name: tf.where(
+                    has_text[:, None] if len(x.shape) > 1 else has_text, x, tf.zeros_like(x)
+                )
+                for name, x in answers.items()
             }
 
         def from_text(*segments: tf.Tensor) -> Outputs:
@@ -79,6 +80,25 @@ class Signatures(tf.Module):
         ]
         self.from_text = tf.function(from_text, input_signature=texts, autograph=False)
         self.from_ids = tf.function(from_ids, input_signature=ids, autograph=False)
+
+
+def _answers(target: Target, outputs: tf.Tensor) -> Outputs:
+    """Each [batch], or with several label columns, [batch, columns]."""
+    if len(target.parts) > 1:
+        parts = [_answers(part.target, outputs[:, part.outputs]) for part in target.parts]
+        return {name: tf.stack([part[name] for part in parts], axis=1) for name in parts[0]}
+    predicted, confidence = target.decode(outputs, keras.ops)
+    if not target.has_confidence:
+        return {"predicted_value": predicted}
+    if target.label_shape:
+        pieces = tf.where(predicted, [TAG_JOINER + tag for tag in target.labels], "")
+        label = tf.strings.regex_replace(tf.strings.reduce_join(pieces, axis=1), "^.", "")
+    else:
+        label = tf.gather(list(target.labels), predicted)
+    answers = {"label": label, "confidence": confidence}
+    if isinstance(target, Ordinal):
+        answers["expected_value"] = target.expected_value(outputs, keras.ops)
+    return answers
 
 
 def write_saved_model(run: Run, folder: str, samples: Sequence[Sequence[str]]) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
+import keras
 import numpy as np
 import tensorflow as tf
 import tensorflow_text  # noqa: F401 (registers the ops that a SavedModel's tokenizer needs)
 
 from bert_tf.artifacts import storage
 from bert_tf.artifacts.stored_model import StoredModel
-from bert_tf.artifacts.target import Target
 from bert_tf.data.examples import Examples
 from bert_tf.data.packing import pack
 from bert_tf.errors import UsageError
@@ -18,11 +18,6 @@ from bert_tf.training.devices import usable_precision
 from bert_tf.training.run import Run
 
 _GPU_BATCH_TOKENS = 32_768
-
-
-def activate(target: Target, logits: tf.Tensor) -> tf.Tensor:
-    """The target's `activate`, in a graph."""
-    return tf.nn.softmax(logits / target.temperature)
 
 
 def packed_backend(form: str, compute: Callable[..., tf.Tensor], width: int) -> Backend:
@@ -37,7 +32,7 @@ def keras_backend(stored: StoredModel, precision: str) -> Backend:
     precision = usable_precision(precision, stored.metadata.precision)
     model, target = Run.of(stored).load_model(precision), stored.task.target
     return packed_backend(
-        f"run, {precision}", lambda inputs: activate(target, model(inputs)), target.width
+        f"run, {precision}", lambda inputs: target.activate(model(inputs), keras.ops), target.width
     )
 
 
@@ -56,6 +51,6 @@ def saved_model_backend(model: StoredModel) -> Backend:
 
     def run(examples: Examples) -> np.ndarray:
         inputs = examples.padded(task.text.max_seq_length)
-        return loaded.signatures["ids"](**inputs)["probabilities"].numpy()
+        return loaded.signatures["ids"](**inputs)[task.target.output_name].numpy()
 
     return Backend("saved_model, float32", run, task.target.width)

@@ -1,6 +1,5 @@
 """Scores a table of any size in constant memory, keeping its rows and columns."""
 
-import collections
 import contextlib
 import dataclasses
 import hashlib
@@ -15,6 +14,7 @@ import pandas as pd
 
 from bert_tf.artifacts import storage, writing
 from bert_tf.artifacts.folders import check_output_file
+from bert_tf.artifacts.target import Target
 from bert_tf.artifacts.task import Columns
 from bert_tf.data.texts import NO_TEXT_LEFT, open_texts, text_problems, warn_of_repairs
 from bert_tf.inference.predictor import Predictor, score_texts
@@ -42,7 +42,8 @@ def score_table(
     predictor: Predictor, options: PredictOptions, progress: Progress, write: Write | None = None
 ) -> Scored:
     """Blocks go to `write` if it is given, else to --output, else to standard output."""
-    labels: collections.Counter[str] = collections.Counter()
+    target = predictor.task.target
+    counts = np.zeros(target.width, int)
     rows = needs_review = 0
     with contextlib.ExitStack() as stack:
         score: Score = predictor.probabilities
@@ -55,11 +56,14 @@ def score_table(
             answers = predictor.answers(outputs, options.min_confidence)
             write(_beside(values, answers))
             rows += len(answers)
-            labels.update(answers["predicted_label"].value_counts().to_dict())
+            counts += _label_counts(target, outputs)
             needs_review += int(answers.get("needs_review", pd.Series()).sum())
     if options.output:  # Only now that the output is in place.
         storage.remove(options.output + _JOURNAL_SUFFIX)
-    return Scored(rows, {label: labels[label] for label in predictor.labels}, needs_review)
+    by_label = (
+        dict(zip(target.labels, counts.tolist(), strict=True)) if target.has_confidence else {}
+    )
+    return Scored(rows, by_label, needs_review)
 
 
 def score_in_memory(
@@ -118,6 +122,17 @@ def output_table(path: str | None, plain_csv: bool, inputs: Iterable[object]) ->
         with table_writer(file, suffix, for_excel=not plain_csv) as write:
             yield write
         file.flush()
+
+
+def _label_counts(target: Target, outputs: np.ndarray) -> np.ndarray:
+    """How often each class or tag is the answer."""
+    answered, counts = outputs[~np.isnan(outputs[:, 0])], np.zeros(target.width, int)
+    for each, own, _ in target.parts if target.has_confidence else ():
+        given, _ = each.decode(answered[:, own])
+        counts[own] = (
+            given.sum(axis=0) if each.label_shape else np.bincount(given, None, each.width)
+        )
+    return counts
 
 
 def _blocks(

@@ -63,7 +63,7 @@ class Predictor:
     def predict(
         self, texts: Texts, texts_b: Texts | None = None, min_confidence: float | None = None
     ) -> pd.DataFrame:
-        """A row a text: `predicted_label`, `confidence` and `prob_<label>`."""
+        """A row a text. For one label: `predicted_label`, `confidence` and `prob_<label>`."""
         import pandas as pd
 
         answers = self.answers(self.probabilities(texts, texts_b), min_confidence)
@@ -72,7 +72,7 @@ class Predictor:
     def probabilities(
         self, texts: Texts, texts_b: Texts | None = None, *, advance: Advance | None = None
     ) -> np.ndarray:
-        """[texts, classes] in label-id order. NaN where cleaning leaves no text."""
+        """[texts, outputs] in label-id order. NaN where cleaning leaves no text."""
         segments = checked_segments(self.task.text, texts, texts_b)
         return run_in_batches(self.backend, self.encoder, segments, advance)
 
@@ -81,6 +81,8 @@ class Predictor:
     ) -> dict[str, np.ndarray]:
         columns = self.task.target.columns(probabilities)
         if min_confidence is not None:
+            if not self.task.target.has_confidence:
+                raise UsageError("A number has no confidence. Leave out --min_confidence.")
             _, confidence = self.task.target.decode(probabilities)
             columns["needs_review"] = ~(confidence >= min_confidence)
         return columns

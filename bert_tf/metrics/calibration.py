@@ -1,7 +1,7 @@
 """Whether confidence means what it says, and which answers can go unreviewed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from scipy import optimize, special
 from bert_tf.metrics.intervals import wilson_interval
 
 BINS = 15
+_THRESHOLDS = np.arange(2, 39) / 40
+_SHRINKAGE_ROWS = 50  # A tag with this many dev rows gets a threshold halfway to its own best.
 _TABLE_COVERAGES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.25)
 _LEAST_COVERAGE = 0.1  # Below this, dev's accuracy rests on a handful of rows.
 
@@ -24,10 +26,49 @@ def fit_temperature(logits: np.ndarray, label_ids: np.ndarray) -> float:
     targets = np.full(logits.shape, doubt / (classes - 1))
     targets[np.arange(count), label_ids] = 1 - doubt
 
-    def loss(log_temperature: float) -> float:
-        return -(targets * special.log_softmax(logits / np.exp(log_temperature), axis=1)).sum()
+    return _best_temperature(lambda t: -(targets * special.log_softmax(logits / t, axis=1)).sum())
 
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=np.log([0.25, 16])).x))
+
+def fit_sigmoid_temperature(logits: np.ndarray, true: np.ndarray) -> float:
+    """The same for tags, as if one more of all their answers had been wrong."""
+    doubt = 1 / (true.size + 2)
+    targets = np.where(true, 1 - doubt, doubt)
+    return _best_temperature(lambda t: (np.logaddexp(0, logits / t) - targets * logits / t).sum())
+
+
+def _best_temperature(loss: Callable[[float], float]) -> float:
+    found = optimize.minimize_scalar(lambda log: loss(np.exp(log)), bounds=np.log([0.25, 16]))
+    return float(np.exp(found.x))
+
+
+def fit_thresholds(probabilities: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """For each tag, between its own best for F1 and the best common one, by its rows on dev."""
+    counts = []  # [thresholds, 2, tags]
+    for threshold in _THRESHOLDS:
+        given = probabilities >= threshold
+        counts.append([2 * (given & true).sum(axis=0), given.sum(axis=0) + true.sum(axis=0)])
+    doubled, involved = np.moveaxis(np.array(counts), 1, 0)
+
+    def best(f1: np.ndarray, usual: float) -> np.ndarray:
+        """Of equally good thresholds, the nearest to the usual one."""
+        return _THRESHOLDS[np.argmax(f1.T - 1e-9 * np.abs(_THRESHOLDS - usual), axis=-1)]
+
+    common = best(doubled.sum(axis=1) / np.maximum(involved.sum(axis=1), 1), 0.5)
+    own, rows = best(doubled / np.maximum(involved, 1), float(common)), true.sum(axis=0)
+    return np.round(common + (own - common) * rows / (rows + _SHRINKAGE_ROWS), 4)
+
+
+def fit_platt_scaling(confidence: np.ndarray, right: np.ndarray) -> tuple[float, float]:
+    """A scale and shift of the log-odds. A prior keeps them near 1 and 0 on few rows."""
+    odds = special.logit(confidence.astype(np.float64).clip(1e-7, 1 - 1e-7))
+
+    def loss(values: np.ndarray) -> float:
+        scaled = values[0] * odds + values[1]
+        prior = (values[0] - 1) ** 2 + values[1] ** 2
+        return (np.logaddexp(0, scaled) - right * scaled).sum() + prior
+
+    scale, shift = optimize.minimize(loss, [1.0, 0.0], bounds=[(0.05, 20), (-20, 20)]).x
+    return float(scale), float(shift)
 
 
 def confidence_table(confidence: np.ndarray, right: np.ndarray) -> list[dict[str, float]]:

@@ -1,4 +1,4 @@
-"""Accuracy, precision, recall, F1 and cross-entropy."""
+"""The scores of each kind of target."""
 
 import numpy as np
 from scipy import sparse, special
@@ -63,3 +63,45 @@ def cross_entropy(probabilities: np.ndarray, label_ids: np.ndarray) -> float:
 def cross_entropy_of_logits(logits: np.ndarray, label_ids: np.ndarray) -> float:
     log_probabilities = special.log_softmax(logits.astype(np.float64), axis=1)
     return float(-log_probabilities[np.arange(len(logits)), label_ids].mean())
+
+
+def tag_counts(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """As `class_counts`, from booleans, [rows, tags]."""
+    return np.stack([(true & predicted).sum(axis=0), true.sum(axis=0), predicted.sum(axis=0)])
+
+
+def tag_scores(true: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """The macro mean is over the tags that occur or are answered."""
+    right, having, answered = tag_counts(true, predicted)
+    involved = having + answered
+    return {
+        "exact_match": float((true == predicted).all(axis=1).mean()),
+        "macro_f1": float(
+            (2 * right / np.maximum(involved, 1)).sum() / max((involved > 0).sum(), 1)
+        ),
+        "micro_f1": float(2 * right.sum() / max(involved.sum(), 1)),
+    }
+
+
+def ordinal_scores(
+    label_ids: np.ndarray, predicted: np.ndarray, values: np.ndarray
+) -> dict[str, float]:
+    """The error is in the labels' `values`. Kappa is by rank, and 0 where it is undefined."""
+    true, answered = label_ids.astype(np.float64), predicted.astype(np.float64)
+    by_chance = true.var() + answered.var() + (true.mean() - answered.mean()) ** 2
+    kappa = 1 - np.mean((true - answered) ** 2) / by_chance if by_chance else 0
+    mae = np.abs(values[label_ids] - values[predicted]).mean()
+    return {"mae": float(mae), "quadratic_kappa": float(kappa)}
+
+
+def regression_scores(true: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """A correlation is 0 where either side is constant."""
+    from scipy import stats  # Slow to import.
+
+    true, predicted = true.astype(np.float64), predicted.astype(np.float64)
+    varies = np.ptp(true) > 0 and np.ptp(predicted) > 0
+    return {
+        "mae": float(np.abs(true - predicted).mean()),
+        "spearman": float(stats.spearmanr(true, predicted).statistic) if varies else 0.0,
+        "pearson": float(np.corrcoef(true, predicted)[0, 1]) if varies else 0.0,
+    }

@@ -94,6 +94,8 @@ def _converted(name: str, kind: Any, value: Any, rule: Rule | None) -> Any:
         except ValueError:
             wanted = "a whole number" if kind is int else "a number"
             raise UsageError(f"{name} is {value}. Give {wanted}.") from None
+    elif kind is str and isinstance(value, list | tuple):  # Such as several label columns.
+        value = ",".join(map(str, value))
     elif kind is str and isinstance(value, os.PathLike):
         value = os.fspath(value)
     elif kind is str and not isinstance(value, Mapping | Sequence):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from bert_tf.options.base import PROBABILITY, Source, flag
 from bert_tf.options.predict import ModelOptions
-from bert_tf.options.prepare import LABEL_MAP_HELP
+from bert_tf.options.prepare import LABEL_COLUMN_HELP, LABEL_MAP_HELP
 from bert_tf.options.reading import ReaderOptions
 
 
@@ -22,7 +22,7 @@ class TestSetOptions(ReaderOptions):
     )
     split: Literal["train", "dev", "test"] | None = flag("a split, in place of FILE", None)
     data_dir: str | None = flag("the records, if they have moved", None, path=True)
-    label_column: str | None = flag("name or number of the label column (default: detected)", None)
+    label_column: str | None = flag(LABEL_COLUMN_HELP, None)
     label_map: str | Mapping[Any, Any] | None = flag(
         f"{LABEL_MAP_HELP} (default: the records')", None
     )

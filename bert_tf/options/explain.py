@@ -14,6 +14,9 @@ class ExplainOptions(ModelOptions):
     model: str = flag("a run folder", path=True)
     text: str = flag("the text to explain", verbatim=True)
     text_b: str | None = flag("its second text, for a pair model", None, verbatim=True)
+    label: str | None = flag(
+        "the class, tag or label column to explain (default: the answer, or its first part)", None
+    )
     steps: int | None = flag(
         "points of the integral (default: 32, down to 8 for long texts)", None, _STEPS
     )

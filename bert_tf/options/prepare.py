@@ -10,6 +10,7 @@ from bert_tf.options.reading import ReaderOptions
 
 SEQUENCE_LENGTH: Rule = (lambda value: 5 <= value <= 8192, "from 5 to 8192")
 CHECKPOINT_HELP = "checkpoint prefix, folder, Google's zip, or a model's name"
+LABEL_COLUMN_HELP = "name or number of the label column, or several: A,B (default: detected)"
 LABEL_MAP_HELP = "rename or merge labels: 1=bad,2=bad,5=good, or a file of names, one a line"
 
 
@@ -26,7 +27,16 @@ class CorpusOptions(ReaderOptions):
     test_file: Source = flag("your own test split", None, path=True)
     dev_fraction: float = flag("share of FILE for dev, without --dev_file", 0.1, FRACTION)
     test_fraction: float = flag("share of FILE for test, without --test_file", 0.1, FRACTION)
-    label_column: str | None = flag("name or number of the label column (default: detected)", None)
+    label_column: str | None = flag(LABEL_COLUMN_HELP, None)
+    problem_type: Literal["auto", "single_label", "multi_label", "ordinal", "regression"] = flag(
+        "one class, tags, ordered classes or a number (auto: classes or tags, by the cells)", "auto"
+    )
+    label_separator: str | None = flag(
+        "what separates the tags in a cell (default: detected)", None, (bool, "a character or more")
+    )
+    empty_means_no_tag: bool = flag(
+        "an empty cell is a text with no tag, not an unlabelled one", False
+    )
     group_column: str | None = flag("rows that share a value here stay in one split", None)
     labels: tuple[str, ...] | None = flag("the labels in id order; others are set aside", None)
     label_map: str | Mapping[Any, Any] | None = flag(LABEL_MAP_HELP, None)
@@ -42,6 +52,10 @@ class CorpusOptions(ReaderOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.label_separator and self.problem_type not in ("auto", "multi_label"):
+            raise UsageError(f"--label_separator is for tags, not for {self.problem_type}.")
+        if self.labels and self.problem_type == "regression":
+            raise UsageError("--labels is for classes and tags, not for regression.")
         if sum(self.fractions.values()) >= 1:
             raise UsageError("--dev_fraction and --test_fraction leave nothing to train on.")
 

@@ -23,6 +23,8 @@ HARDWARE_OPTIONS = (
     *("save_checkpoints_steps", "precision", "gradient_accumulation_steps", "eval_batch_size"),
     *("use_xla", "iterations_per_loop", "use_tpu", "tpu_name", "tpu_zone", "gcp_project"),
 )
+# For layers that have far to go: an LSTM, and the output of each tag, which few rows have.
+NEW_LAYER_RATE = 1e-3
 _PRESET = "(default: the preset's)"
 
 
@@ -76,7 +78,7 @@ class TrainOptions(Options):
         "share of each one-hot target that is spread evenly", 0.0, FRACTION, recipe=True
     )
     head_learning_rate: float | None = flag(
-        "peak rate of new layers (default: 1e-3 with an LSTM, else --learning_rate)",
+        "peak rate of new layers (default: 1e-3 with an LSTM or tags, else --learning_rate)",
         None,
         POSITIVE,
         recipe=True,
@@ -159,7 +161,7 @@ class TrainOptions(Options):
 
     @property
     def head_rate_factor(self) -> float:
-        usual = self.learning_rate if self.head == "dense" else 1e-3
+        usual = self.learning_rate if self.head == "dense" else NEW_LAYER_RATE
         return (self.head_learning_rate or usual) / self.learning_rate
 
     @property

@@ -127,6 +127,11 @@ def _open_for_scoring(
 
 def _our_records(folder: str, scored: list[str]) -> Dataset:
     dataset = open_dataset(folder)
+    if scored and not isinstance(dataset.task.target, SingleLabel):
+        raise UsageError(
+            f"--do_eval and --do_predict are for one label a text, and {folder} is "
+            f"{dataset.task.target.problem_type}. Use bert-tf evaluate and bert-tf predict."
+        )
     if absent := [split for split in scored if split not in dataset.splits]:
         raise UsageError(f"{folder} has no {absent[0]} split to score.")
     return dataset

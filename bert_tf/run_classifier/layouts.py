@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -112,7 +113,7 @@ def open_layout(
     examples = {}
     for split in splits:
         tokenized = tokenize(segments(rows[split]), task.text, progress)
-        examples[split] = tokenized.examples.with_labels(task.target.encode(rows[split]["label"]))
+        examples[split] = tokenized.examples.with_labels(task.target.encode(rows[split]))
         rows[split] = rows[split].assign(text_hash=tokenized.text_hashes)
     return dataclasses.replace(_in_memory(folder, task, examples), rows=rows)
 
@@ -164,7 +165,13 @@ def _read_own_task(
     # The labels and their order come from train.tsv, even where only dev.tsv is scored.
     if "train" in splits or (labels is None and storage.exists(storage.join(folder, "train.tsv"))):
         with _local(folder, "train") as path:
-            flags = CorpusOptions(file=path, labels=labels, dev_fraction=0, test_fraction=0)
+            flags = CorpusOptions(
+                file=path,
+                labels=labels,
+                problem_type="single_label",
+                dev_fraction=0,
+                test_fraction=0,
+            )
             labelled = read_labelled(flags, progress)
         labels, columns = labelled.target.labels, labelled.files["train"].columns
         rows["train"] = _kept(labelled.files["train"], progress)
@@ -173,19 +180,15 @@ def _read_own_task(
         with _local(folder, split) as path:
             pair = columns.text_b is not None if columns else expected.text.pair or None
             pair = expected.text.pair if expected.model else pair
-            table, columns = open_columns(
-                path,
-                ReaderOptions(),
-                progress,
-                need_label=split == "dev",
-                prefer=columns,
-                pair=pair,
-            )
+            choices: dict[str, Any] = {"prefer": columns, "pair": pair}
             if split == "dev":
-                file = LabelledFile.read(table, columns)
-                file.adopt_labels(labels, label_map)
-                rows[split] = _kept(file, progress)
+                file = LabelledFile.read(path, ReaderOptions(), progress, **choices)
+                file.adopt(SingleLabel(labels, label_map))
+                columns, rows[split] = file.columns, _kept(file, progress)
             else:  # Every row stays, since test_results.tsv is matched to them by position.
+                table, columns = open_columns(
+                    path, ReaderOptions(), progress, need_label=False, **choices
+                )
                 cells = table.read().cells
                 warn_of_repairs(table.name, table.repairs, progress)
                 names = {"text": columns.text, "text_b": columns.text_b}

@@ -18,7 +18,7 @@ from bert_tf.data.labels import checked_labels
 from bert_tf.data.sampler import epoch_size, training_sampler
 from bert_tf.errors import UsageError
 from bert_tf.modeling.classifier import BertClassifier
-from bert_tf.options.train import TrainOptions
+from bert_tf.options.train import NEW_LAYER_RATE, TrainOptions
 from bert_tf.pretrained.sources import Pretrained
 from bert_tf.pretrained.weights import HEAD_BIAS, Tensors, has_head_of, load_encoder, load_head
 from bert_tf.progress import Progress
@@ -110,6 +110,9 @@ def _fit(
         )
     tensors, size = start.read_tensors(), epoch_size(task.train, dataset.task, options)
     options = options.with_preset(_preset(options), size, start.config.num_hidden_layers)
+    if any(part.target.activation == "sigmoid" for part in dataset.task.target.parts):
+        rate = options.head_learning_rate or max(NEW_LAYER_RATE, options.learning_rate)
+        options = dataclasses.replace(options, head_learning_rate=rate)
     parent = start.run
     wanted = Run.begin(
         dataset.task,
@@ -168,6 +171,8 @@ def _initial_model(
 ) -> BertClassifier:
     model, source = run.new_model(devices.precision), task.start.name
     load_encoder(model.encoder, tensors, source)
+    if task.train.label_ids is not None:
+        model.logits.bias.assign(run.task.target.initial_bias(task.train.label_ids))
     if HEAD_BIAS in tensors:
         misfit = None if has_head_of(model, tensors) else "it has another shape or --head"
         if reason := task.drops_head or misfit:

@@ -123,13 +123,12 @@ class Loop:
         history = (*self.run.metadata.history, entry)
         self.run = self.run.updated(history=history)
         is_best = evaluations_since_best(history, target.selection_score)[-1] == 0
-        warning = collapse_warning(target, logits, label_ids, self.options, step)
+        calibrated = target.calibrated(logits, label_ids) if self.has_dev else target
+        warning = collapse_warning(calibrated, logits, label_ids, self.options, step)
         if is_best:
             self.run = self.run.updated(best=entry, warnings=(warning,) if warning else ())
-            if self.has_dev:
-                calibrated = target.calibrated(logits, label_ids)
-                task = dataclasses.replace(self.run.task, target=calibrated)
-                self.run = dataclasses.replace(self.run, task=task)
+            task = dataclasses.replace(self.run.task, target=calibrated)
+            self.run = dataclasses.replace(self.run, task=task)
         if self.devices.is_chief:
             if is_best:
                 self.run.write_weights(self.model)
@@ -168,19 +167,19 @@ def collapse_warning(
     options: TrainOptions,
     steps: int,
 ) -> str | None:
-    predicted = np.unique(target.decode(target.activate(logits))[0])
-    if len(predicted) > 1 or len(np.unique(label_ids)) == 1:
+    predicted, _ = target.decode(target.activate(logits))
+    if len(np.unique(predicted, axis=0)) > 1 or len(np.unique(label_ids, axis=0)) == 1:
         return None
     rate = f"--learning_rate {options.learning_rate:g}"
     if options.learning_rate * options.bottom_rate_share**0.5 >= 2e-4:  # The middle layer's.
         cause = f"{rate} is too high: leave it out, or give about 2e-5 to 5e-5"
     elif steps < ENOUGH_STEPS:
         cause = f"{steps} steps are too few: raise --num_train_epochs"
-    elif np.bincount(label_ids).max() > 0.9 * len(label_ids):
+    elif np.bincount(target.strata(label_ids)).max() > 0.9 * len(label_ids):
         cause = "the classes are very unequal: try --balance weights"
     else:
         cause = f"{rate} is too high for this data, or the labels do not follow from the texts"
     return (
-        f"The model has collapsed to one class: it predicts {target.names(predicted)[0]!r} for "
+        f"The model has collapsed to one class: it predicts {target.names(predicted[:1])[0]!r} for "
         f"every text. The likely cause is that {cause}."
     )

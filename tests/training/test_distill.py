@@ -9,6 +9,7 @@ from scipy import special, stats
 from sklearn.metrics import f1_score
 
 from bert_tf import api, distill
+from bert_tf.artifacts.target import SingleLabel
 from bert_tf.data.dataset import open_dataset
 from bert_tf.data.packing import pack
 from bert_tf.errors import Stopped, UsageError
@@ -100,7 +101,7 @@ def test_the_loss_is_the_divergence_from_the_teachers_softened_answers():
     inputs, teacher = pack(support.sequences([9, 3, 5])), support.tiny_model()
     logits = tf.constant([[2.0, 0, -1], [0, 0, 0], [-3, 1, 1]])
     wanted, given = (special.softmax(x / 2, axis=1) for x in (teacher(inputs), logits))
-    found = teacher_loss(teacher)(logits, inputs, None, PLAIN)
+    found = teacher_loss(teacher, SingleLabel(("a", "b", "c")))(logits, inputs, None, PLAIN)
     np.testing.assert_allclose(found, 4 * stats.entropy(wanted, given, axis=1), atol=1e-5)
 
 

@@ -1,19 +1,16 @@
 """Fine-tuning on labels."""
 
-import tensorflow as tf
-
 from bert_tf.artifacts.target import Target
-from bert_tf.data.batches import Batch
 from bert_tf.data.dataset import Dataset, open_dataset
 from bert_tf.data.examples import Examples
 from bert_tf.data.records import read_examples
 from bert_tf.errors import UsageError
-from bert_tf.modeling.kernels import Kernels
 from bert_tf.options.train import TrainOptions
 from bert_tf.pretrained.sources import Pretrained, find_pretrained
 from bert_tf.progress import Progress
 from bert_tf.training.devices import connect
 from bert_tf.training.fit import TrainingTask, check_compatible, fit
+from bert_tf.training.losses import label_losses
 from bert_tf.training.run import Run
 from bert_tf.training.step import Loss
 
@@ -41,6 +38,8 @@ def classification_task(
     """`trusts_head` takes a head that does not name its labels to be for these, in this order."""
     check_compatible(dataset.task, dataset.folder, start, options)
     target = dataset.task.target
+    if options.label_smoothing and not target.has_confidence:
+        raise UsageError("--label_smoothing is for classes and tags, not for a number.")
     return TrainingTask(
         dataset=dataset,
         start=start,
@@ -65,16 +64,14 @@ def examples_with_text(dataset: Dataset, split: str, progress: Progress) -> Exam
 
 
 def label_loss(target: Target, smoothing: float) -> Loss:
-    def loss(logits: tf.Tensor, _: Batch, label_ids: tf.Tensor, __: Kernels) -> tf.Tensor:
-        wanted = tf.one_hot(label_ids, target.width) * (1 - smoothing) + smoothing / target.width
-        return -tf.reduce_sum(wanted * tf.nn.log_softmax(logits), axis=1)
-
-    return loss
+    return lambda logits, _, labels, __: label_losses(target, logits, labels, smoothing)
 
 
 def _why_head_is_dropped(start: Pretrained, target: Target, trusts_head: bool) -> str | None:
     if start.head_problem_type != target.problem_type:
         return f"it is for {start.head_problem_type}, and the data is {target.problem_type}"
+    if start.run and start.run.task.labels == target.labels and start.run.task.target != target:
+        return "its numbers had another mean and deviation"
     if start.head_labels is None:
         return None if trusts_head else "it does not say which labels it is for"
     if start.head_labels != target.labels:

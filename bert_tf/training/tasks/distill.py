@@ -8,6 +8,7 @@ import pandas as pd
 import tensorflow as tf
 
 from bert_tf.artifacts import storage
+from bert_tf.artifacts.target import Target
 from bert_tf.data.batches import Batch
 from bert_tf.data.dataset import Dataset, open_own_records
 from bert_tf.data.examples import Examples
@@ -22,12 +23,12 @@ from bert_tf.pretrained.weights import Tensors
 from bert_tf.progress import Progress
 from bert_tf.training.devices import connect
 from bert_tf.training.fit import TrainingTask, check_compatible, fit
+from bert_tf.training.losses import teacher_losses
 from bert_tf.training.run import Run, open_run
 from bert_tf.training.step import Loss
 from bert_tf.training.tasks.classify import examples_with_text
 
 _LAYER = re.compile(r"bert/encoder/layer_(\d+)/")
-_TEMPERATURE = 2.0  # Divides both models' logits, so that the unlikely classes count too.
 
 
 def train_student(options: DistillOptions, progress: Progress) -> tuple[Run, Run, Dataset]:
@@ -65,18 +66,16 @@ def distillation_task(teacher: Run, options: DistillOptions, progress: Progress)
         train=train,
         data_sha256=data_sha256,
         text_hashes=text_hashes,
-        build_loss=lambda devices: teacher_loss(teacher.load_model(devices.precision)),
+        build_loss=lambda devices: teacher_loss(
+            teacher.load_model(devices.precision), teacher.task.target
+        ),
         dev=examples_with_text(dataset, "dev", progress),
     )
 
 
-def teacher_loss(teacher: BertClassifier) -> Loss:
-    """Kullback-Leibler divergence, scaled so that the temperature does not shrink its gradient."""
-
+def teacher_loss(teacher: BertClassifier, target: Target) -> Loss:
     def loss(logits: tf.Tensor, inputs: Batch, _: object, kernels: Kernels) -> tf.Tensor:
-        both = teacher(inputs, kernels=kernels), logits
-        wanted, given = (tf.nn.log_softmax(x / _TEMPERATURE) for x in both)
-        return _TEMPERATURE**2 * tf.reduce_sum(tf.exp(wanted) * (wanted - given), axis=1)
+        return teacher_losses(target, logits, teacher(inputs, kernels=kernels))
 
     return loss
 
@@ -110,7 +109,10 @@ def _open_records(teacher: Run, options: DistillOptions) -> Dataset:
             f"What a student loses is measured on dev, and {dataset.folder} has no dev split. "
             "Give records that have one with --data_dir."
         )
-    return dataset
+    # The student learns the teacher's logits, so it needs the teacher's scale for a number.
+    return dataclasses.replace(
+        dataset, task=dataclasses.replace(dataset.task, target=teacher.task.target)
+    )
 
 
 def _read_unlabelled(
