@@ -6,6 +6,7 @@ from bert_tf import api
 from bert_tf.cli.command import command
 from bert_tf.cli.terminal import Terminal, show, table
 from bert_tf.options.baseline import BaselineOptions
+from bert_tf.progress import SCORE_TITLES
 
 
 @command("baseline", BaselineOptions)
@@ -14,13 +15,14 @@ def main(options: dict[str, Any]) -> None:
     found = api.baseline(**options, progress=Terminal())
     marks = dict.fromkeys(found.on_other_records, " *")
     rows = [
-        [name + marks.get(name, ""), f"{accuracy:.4f}", f"{f1:.4f}", f"{speed:,.0f}"]
-        for name, accuracy, f1, speed in found.table.itertuples(index=False)
+        [name + marks.get(name, ""), *(f"{score:.4f}" for score in scores), f"{speed:,.0f}"]
+        for name, *scores, speed in found.table.itertuples(index=False)
     ]
+    titles = [SCORE_TITLES[name] for name in found.table.columns[1:-1]]
     show(f"On the {found.rows:,} rows of the {found.split} split:\n")
-    show(table(["model", "accuracy", "macro-F1", "texts a second"], rows))
+    show(table(["model", *titles, "texts a second"], rows))
     if found.voters:
-        show(f"\nvote is the mean of the probabilities of {', '.join(found.voters)}.")
+        show(f"\nvote is the mean of the outputs of {', '.join(found.voters)}.")
     if marks:
         show("* Trained on other records, which may have held these rows.")
 

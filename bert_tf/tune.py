@@ -14,7 +14,9 @@ from bert_tf.options.tune import TuneOptions
 def main(options: dict[str, Any]) -> None:
     """Search for the best learning rate, batch size and epochs. The same command resumes."""
     tuning = api.tune(**options, progress=Terminal())
-    ranked = tuning.table.sort_values("dev_macro_f1", ascending=False, kind="stable")
+    ranked = tuning.table.sort_values(
+        f"dev_{tuning.best.task.target.selection_score}", ascending=False, kind="stable"
+    )
     rows = [map(_cell, ranked.columns, row) for row in ranked.itertuples(index=False)]
     show(table(list(ranked.columns), map(list, rows)))
     show(f"\n{tuning.best.folder} holds the weights of trial {tuning.best_trial}. Next:")

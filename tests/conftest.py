@@ -54,7 +54,8 @@ def run_of_kind(tmp_path_factory, tiny_checkpoint):
             frame.loc[::5, "topic"] = None
         flags = {"init_checkpoint": tiny_checkpoint, "max_seq_length": 32, **support.KINDS[kind]}
         records = api.prepare(frame, folder / "records", **flags)
-        return api.train(records, folder / "run", **support.QUICK, num_train_epochs=8)
+        epochs = 24 if kind == "columns" else 8
+        return api.train(records, folder / "run", **support.QUICK, num_train_epochs=epochs)
 
     return train
 

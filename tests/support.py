@@ -118,7 +118,8 @@ def flags(**options):
 def python(*arguments, **settings):
     """Run a second Python process to its end."""
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=600, **settings)
+    settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | settings
+    return subprocess.run(command, text=True, timeout=600, **settings)
 
 
 def free_ports(count):

@@ -61,6 +61,7 @@ def test_help_and_a_wrong_flag_answer_without_importing_tensorflow():
         ("train --data_dir d --output_dir out --config wrong.yaml", "--learning_rate"),
         ("predict --model nowhere", "FILE or --text"),
         ("predict --model nowhere --text 好", "does not exist"),
+        ("explain --model nowhere --text 好 --text 差", "--text is given 2 times"),
         ("export --model nowhere --export_dir out --quantize int8", "--format onnx"),
     ],
 )
@@ -154,3 +155,15 @@ def test_one_text_is_shown_as_text(tiny_run, capsys):
     shown = capsys.readouterr().out
     assert "\x1b" not in shown
     assert "positive" in shown.splitlines()[2]
+
+
+def test_every_text_and_every_file_given_is_scored(tiny_run, tmp_path, capsys, monkeypatch):
+    run(f"predict --model {tiny_run} --text 好,棒 --text 差坏")
+    rows = [line.split()[:2] for line in capsys.readouterr().out.splitlines()[2:]]
+    assert rows == [["好,棒", "positive"], ["差坏", "negative"]]
+    for name, text in (("a", "好棒"), ("b", "差坏")):
+        (tmp_path / f"{name}.csv").write_text(f"text\n{text}\n")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    run(f"predict {tmp_path}/a.csv {tmp_path}/b.csv --model {tiny_run}")
+    rows = [line.split()[:2] for line in capsys.readouterr().out.splitlines()[2:]]
+    assert rows == [["好棒", "positive"], ["差坏", "negative"]]

@@ -1,7 +1,5 @@
 """Tags, ordered labels, numbers and several columns, each from a table through to the exports."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +66,7 @@ def test_a_number_is_predicted_in_its_own_unit(run_of_kind):
 
 def test_each_label_column_is_answered_and_an_empty_cell_keeps_its_row(run_of_kind):
     run = run_of_kind("columns")
-    assert sum(json.load(open(f"{run.metadata.data_dir}/dataset.json"))["counts"].values()) == 400  # noqa: SIM115
+    assert sum(open_dataset(run.metadata.data_dir).counts.values()) == 400
     answers = api.load(run).predict(FRESH["text"])
     assert list(answers)[5:9] == [
         "predicted_topic",
@@ -125,3 +123,15 @@ def test_a_student_learns_every_column_of_its_teacher(run_of_kind, tmp_path):
     distilled = api.distill(run_of_kind("columns"), tmp_path, **flags)
     teacher, student = distilled.table["dev_mean_score"]
     assert student > teacher - 0.15 > 0.7
+
+
+@pytest.mark.parametrize("kind", support.KINDS)
+def test_tfidf_beats_the_majority_for_each_kind_and_the_lstm_says_what_it_cannot(run_of_kind, kind):
+    run, listener = run_of_kind(kind), support.Listener()
+    models = "majority,tfidf" + ",lstm" * (kind != "ordinal")
+    found = api.baseline(run.metadata.data_dir, models=models, runs=[run], progress=listener)
+    scores = found.table.set_index("model")[run.task.target.selection_score]
+    assert min(scores["tfidf"], scores[run.folder]) > scores["majority"] + 0.25
+    assert any("lstm baseline is for one class" in x for x in listener.warnings) == (
+        kind != "ordinal"
+    )

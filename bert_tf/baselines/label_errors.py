@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from bert_tf.baselines.linear import Linear, documents, fit_ngrams, sample_within
+from bert_tf.artifacts.target import SingleLabel
+from bert_tf.baselines.linear import documents, fit_classes, fit_ngrams, sample_within
 from bert_tf.data.examples import chunks_by_size
 from bert_tf.data.preparation import Corpus
+from bert_tf.errors import UsageError
 from bert_tf.inference.bulk import output_table
 from bert_tf.options.audit import AuditOptions
 from bert_tf.progress import Progress
@@ -21,6 +23,11 @@ _CHUNK_CHARACTERS = 500_000
 
 def report_suspects(corpus: Corpus, options: AuditOptions, progress: Progress) -> pd.DataFrame:
     """Finds them, and writes any --output."""
+    if not isinstance(target := corpus.task.target, SingleLabel):
+        raise UsageError(
+            f"--find_label_errors is for one class a text, and these labels are "
+            f"{target.problem_type}. Leave it out, or audit one column of classes at a time."
+        )
     if not options.output:
         return find_suspects(corpus.all_rows(), options.seed, progress)
     inputs = [options.file, options.dev_file, options.test_file]
@@ -52,13 +59,13 @@ def find_suspects(rows: pd.DataFrame, seed: int, progress: Progress) -> pd.DataF
                 continue
             features = ngrams.transform(texts.iloc[train])
             # Balanced, or the rows of small classes would fill the list.
-            model = Linear.fit(
+            model = fit_classes(
                 features, label_ids[train], classes, C=_STRENGTH, class_weight="balanced"
             )
             sizes = texts.iloc[judged].str.len().to_numpy() + classes // 4
             for chunk in chunks_by_size(sizes, _CHUNK_CHARACTERS):
                 places = judged[chunk]
-                probabilities = model.probabilities(ngrams.transform(texts.iloc[places]))
+                probabilities = model(ngrams.transform(texts.iloc[places]))
                 given = probabilities[np.arange(len(places)), label_ids[places]]
                 suggested[places] = probabilities.argmax(axis=1)
                 scores[places] = probabilities.max(axis=1) - given

@@ -1,19 +1,21 @@
-"""Logistic regression, and the character n-gram TF-IDF that it reads."""
+"""Linear models for each kind of target, and the character n-gram TF-IDF that they read."""
 
-import dataclasses
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import threadpool_limits
 
+from bert_tf.artifacts.target import Target
 from bert_tf.data.examples import chunks_by_size
 from bert_tf.data.texts import segments
-from bert_tf.metrics.scores import macro_f1
+
+Outputs = Callable[[Any], np.ndarray]  # Features -> what a backend would give for the target.
 
 _MOST_CHARACTERS = 2000  # Of a text: more than BERT reads of it.
 _VOCABULARY_CHARACTERS = 3_000_000  # N-grams are chosen from a sample of this size.
@@ -44,36 +46,57 @@ def fit_ngrams(texts: pd.Series, longest: int, classes: int, seed: int) -> Tfidf
     return vectorizer.fit(texts.iloc[sample_within(texts, _VOCABULARY_CHARACTERS, seed)])
 
 
-@dataclasses.dataclass(frozen=True)
-class Linear:
-    regression: LogisticRegression
-    classes: int
+def fit_classes(features: Any, label_ids: np.ndarray, classes: int, **settings: Any) -> Outputs:
+    """Gives probabilities, [rows, classes]. A class that training lacked gets 0."""
+    # Newton-CG takes a quarter of L-BFGS's time here. BLAS threads only wait for each other.
+    model = LogisticRegression(solver="newton-cg", **settings)
+    with threadpool_limits(1 if sparse.issparse(features) else None):
+        model = (model if np.ptp(label_ids) else DummyClassifier()).fit(features, label_ids)
 
-    @classmethod
-    def fit(cls, features: Any, label_ids: np.ndarray, classes: int, **settings: Any) -> Self:
-        # Newton-CG takes a quarter of L-BFGS's time here. BLAS threads only wait for each other.
-        regression = LogisticRegression(solver="newton-cg", **settings)
-        with threadpool_limits(1 if sparse.issparse(features) else None):
-            return cls(regression.fit(features, label_ids), classes)
-
-    def probabilities(self, features: Any) -> np.ndarray:
-        """[rows, classes]. A class that training lacked gets 0."""
-        result = np.zeros((features.shape[0], self.classes), np.float32)
-        result[:, self.regression.classes_] = self.regression.predict_proba(features)
+    def probabilities(given: Any) -> np.ndarray:
+        result = np.zeros((given.shape[0], classes), np.float32)
+        result[:, model.classes_] = model.predict_proba(given)
         return result
+
+    return probabilities
 
 
 def best_on_dev(
+    target: Target,
     train: tuple[Any, np.ndarray],
     dev: tuple[Any, np.ndarray],
-    classes: int,
-    strengths: Iterable[float],
-) -> tuple[float, Linear]:
-    """The best dev macro-F1 and its model, over values of C, with and without class weights."""
-    models = (
-        Linear.fit(*train, classes, C=strength, class_weight=weights)
-        for strength in strengths
-        for weights in (None, "balanced")
-    )
-    scored = ((macro_f1(dev[1], m.probabilities(dev[0]).argmax(axis=1)), m) for m in models)
-    return max(scored, key=lambda pair: pair[0])
+    strengths: Sequence[float],
+) -> tuple[float, Outputs]:
+    """A model for each label column, with the C and class weights that score best on dev."""
+    scores, chosen = [], []
+    for each, _, own in target.parts:
+        fitted, judged = (_labelled(each, features, y[own]) for features, y in (train, dev))
+        judged = judged if len(judged[1]) else fitted
+        weightings = (None, "balanced") if each.has_confidence else (None,)
+        models = (_fit(each, *fitted, c, weights) for c in strengths for weights in weightings)
+        scored = ((_score(each, model(judged[0]), judged[1]), model) for model in models)
+        score, model = max(scored, key=lambda pair: pair[0])
+        scores.append(score)
+        chosen.append(model)
+    return float(np.mean(scores)), lambda features: np.hstack([m(features) for m in chosen])
+
+
+def _labelled(target: Target, features: Any, labels: np.ndarray) -> tuple[Any, np.ndarray]:
+    rows = target.is_labelled(labels)
+    return (features, labels) if rows.all() else (features[rows], labels[rows])
+
+
+def _score(target: Target, outputs: np.ndarray, labels: np.ndarray) -> float:
+    return target.answer_scores(target.decode(outputs)[0], labels)[target.selection_score]
+
+
+def _fit(
+    target: Target, features: Any, labels: np.ndarray, strength: float, weights: str | None
+) -> Outputs:
+    if not target.has_confidence:
+        ridge = Ridge(1 / strength).fit(features, labels)
+        return lambda given: ridge.predict(given)[:, None]
+    if not target.label_shape:
+        return fit_classes(features, labels, target.width, C=strength, class_weight=weights)
+    tags = [fit_classes(features, has, 2, C=strength, class_weight=weights) for has in labels.T]
+    return lambda given: np.column_stack([tag(given)[:, 1] for tag in tags])

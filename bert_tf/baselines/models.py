@@ -19,7 +19,7 @@ from bert_tf.progress import Progress
 from bert_tf.text.library_engine import LibraryEncoder
 from bert_tf.training.devices import fast_precisions
 
-Model = Callable[[pd.DataFrame], np.ndarray]  # -> [rows, classes], in the records' label order
+Model = Callable[[pd.DataFrame], np.ndarray]  # -> [rows, outputs], in the records' label order
 
 _LONGEST_NGRAMS = (2, 3)
 _TFIDF_STRENGTHS, _VECTOR_STRENGTHS = (1.0, 3.0, 10.0, 30.0), (0.001, 0.01, 0.1)
@@ -47,8 +47,15 @@ class TrainingRows:
 
 
 def majority(data: TrainingRows) -> Model:
-    counts = np.bincount(data.label_ids(data.train), minlength=data.classes)
-    return lambda rows: np.tile(counts / counts.sum(), (len(rows), 1))
+    """Each class's or tag's share of the training rows, or the mean of a number."""
+    labels, means = data.label_ids(data.train), []
+    for each, _, own in data.task.target.parts:
+        known = labels[own][each.is_labelled(labels[own])]
+        is_class = each.has_confidence and not each.label_shape
+        means.append(
+            np.bincount(known, None, each.width) / len(known) if is_class else known.mean(axis=0)
+        )
+    return lambda rows: np.tile(np.hstack(means), (len(rows), 1))
 
 
 def tfidf(data: TrainingRows, progress: Progress) -> Model:
@@ -59,10 +66,10 @@ def tfidf(data: TrainingRows, progress: Progress) -> Model:
         for longest in _LONGEST_NGRAMS:
             ngrams = fit_ngrams(train[0], longest, data.classes, data.seed)
             fitted, judged = ((ngrams.transform(texts), ids) for texts, ids in (train, dev))
-            tried.append((*best_on_dev(fitted, judged, data.classes, _TFIDF_STRENGTHS), ngrams))
+            tried.append((*best_on_dev(data.task.target, fitted, judged, _TFIDF_STRENGTHS), ngrams))
             advance(1, "")
     _, linear, ngrams = max(tried, key=lambda found: found[0])
-    return lambda rows: linear.probabilities(ngrams.transform(documents(clean(rows))))
+    return lambda rows: linear(ngrams.transform(documents(clean(rows))))
 
 
 def lstm(data: TrainingRows, cut: Callable[[str], list[str]], progress: Progress) -> Model:
@@ -87,12 +94,14 @@ def frozen_bert(data: TrainingRows, pretrained: Pretrained, progress: Progress) 
         train, dev = data.encoded(lambda rows: vectors(rows, advance=advance))
     scaler = StandardScaler(copy=False).fit(train[0])
     train, dev = ((scaler.transform(features), ids) for features, ids in (train, dev))
-    _, linear = best_on_dev(train, dev, data.classes, _VECTOR_STRENGTHS)
-    return lambda rows: linear.probabilities(scaler.transform(vectors(rows)))
+    _, linear = best_on_dev(data.task.target, train, dev, _VECTOR_STRENGTHS)
+    return lambda rows: linear(scaler.transform(vectors(rows)))
 
 
 def trained(predictor: Predictor, name: str, task: Task) -> Model:
-    if set(predictor.labels) != set(task.labels):
+    ours, theirs = task.target, predictor.task.target
+    arranged = sorted if ours.problem_type == "single_label" else list  # Only there is order free.
+    if ours.activation != theirs.activation or arranged(ours.labels) != arranged(theirs.labels):
         raise UsageError(
             f"{name} has the labels {','.join(predictor.labels[:10])}, and the records have "
             f"{','.join(task.labels[:10])}. Give --runs models that were trained on these records."

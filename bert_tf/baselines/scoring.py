@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bert_tf.analysis.answers import timed
+from bert_tf.artifacts.target import SingleLabel
 from bert_tf.baselines import models
 from bert_tf.baselines.lstm import word_cutter
 from bert_tf.baselines.models import Model, TrainingRows
@@ -16,7 +17,6 @@ from bert_tf.data.dataset import Dataset, open_dataset
 from bert_tf.data.test_set import answerable
 from bert_tf.errors import UsageError
 from bert_tf.inference.loading import load_predictor
-from bert_tf.metrics.scores import macro_f1
 from bert_tf.options.baseline import BaselineOptions
 from bert_tf.pretrained.sources import find_pretrained
 from bert_tf.progress import Progress
@@ -24,15 +24,15 @@ from bert_tf.progress import Progress
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Baselines:
-    table: pd.DataFrame  # `model`, `accuracy`, `macro_f1`, `texts_per_second`
+    table: pd.DataFrame  # `model`, the target's scores such as `macro_f1`, `texts_per_second`
     split: str
     rows: int
     voters: tuple[str, ...]  # Of the row `vote`, if there is one.
     on_other_records: tuple[str, ...]  # Runs that may have trained on the scored rows.
 
     def __repr__(self) -> str:
-        scores = ", ".join(f"{x.model!r}: {x.macro_f1:.4f}" for x in self.table.itertuples())
-        return f"Baselines({self.rows:,} {self.split} rows, macro_f1={{{scores}}})"
+        scores = self.table.set_index("model").iloc[:, -2].round(4)
+        return f"Baselines({self.rows:,} {self.split} rows, {scores.name}={scores.to_dict()})"
 
 
 def score_baselines(options: BaselineOptions, progress: Progress) -> Baselines:
@@ -44,7 +44,15 @@ def score_baselines(options: BaselineOptions, progress: Progress) -> Baselines:
     data = TrainingRows(dataset.task, train, dev, options.seed)
     fitters = _fitters(dataset, data, options, progress)
 
+    target = dataset.task.target
+    if "lstm" in options.models and "lstm" not in fitters:
+        refusal = f"The lstm baseline is for one class a text, not for {target.problem_type}."
+        if options.names == ("lstm",):
+            raise UsageError(refusal)
+        progress.warn(f"{refusal} It is left out.")
+    names = [*(name for name in options.models if name in fitters), *(options.runs or ())]
     results, on_other_records = {}, []
+    decoders = {}  # A run on tags has thresholds of its own.
     for name in options.runs or ():  # First, so that a wrong path costs no fitting.
         progress.note(f"Scoring {name}")
         predictor = load_predictor(os.path.expanduser(name), "auto", progress)
@@ -55,32 +63,36 @@ def score_baselines(options: BaselineOptions, progress: Progress) -> Baselines:
                 f"{name} was not trained on {dataset.folder}. Unless its records were split the "
                 f"same way, it has seen some of the {split} rows, and its score is too high."
             )
-        results[name] = timed(model, rows)
+        results[name], decoders[name] = timed(model, rows), predictor.task.target
         del predictor, model  # One BERT in memory at a time.
-    for name in options.models:
+    for name in filter(fitters.__contains__, options.models):
         progress.note(f"Fitting {name}")
         results[name] = timed(fitters[name](), rows)
 
-    scored = [(name, *results[name]) for name in options.names]
-    voters = tuple(options.voters) if len(options.voters) > 1 else ()
-    if voters:
-        answers, rates = zip(*(results[name] for name in voters), strict=True)
-        scored.append(("vote", np.mean(answers, axis=0), 1 / sum(1 / rate for rate in rates)))
-    label_ids = data.label_ids(rows)
+    scored = [(name, *results[name]) for name in names]
+    voters = tuple(name for name in options.voters if name in names)
+    if voters := voters if len(voters) > 1 else ():
+        outputs, rates = zip(*(results[name] for name in voters), strict=True)
+        scored.append(("vote", np.mean(outputs, axis=0), 1 / sum(1 / rate for rate in rates)))
+    labels = data.label_ids(rows)
     table = pd.DataFrame(
         {
             "model": name,
-            "accuracy": np.mean(probabilities.argmax(axis=1) == label_ids),
-            "macro_f1": macro_f1(label_ids, probabilities.argmax(axis=1)),
+            **target.answer_scores(decoders.get(name, target).decode(outputs)[0], labels),
             "texts_per_second": rate,
         }
-        for name, probabilities, rate in scored
+        for name, outputs, rate in scored
     )
     return Baselines(table, split, len(rows), voters, tuple(on_other_records))
 
 
 def _rows(dataset: Dataset, split: str, progress: Progress) -> pd.DataFrame:
-    if (rows := dataset.read_rows(split, [*dataset.task.text_names, "label"])) is None:
+    if (
+        rows := dataset.read_rows(
+            split,
+            [*dataset.task.text_names, *(x.target.row_column for x in dataset.task.target.parts)],
+        )
+    ) is None:
         raise UsageError(
             f"{dataset.folder} has no {split} rows. Make the records again with a {split} split."
         )
@@ -95,7 +107,7 @@ def _fitters(
         "majority": functools.partial(models.majority, data),
         "tfidf": functools.partial(models.tfidf, data, progress),
     }
-    if "lstm" in options.models:
+    if "lstm" in options.models and isinstance(dataset.task.target, SingleLabel):
         cut = word_cutter(options.stopwords)
         fitters["lstm"] = functools.partial(models.lstm, data, cut, progress)
     if "frozen_bert" in options.models:

@@ -71,12 +71,13 @@ def score_in_memory(
 ) -> pd.DataFrame:
     frame = options.file
     if not isinstance(frame, pd.DataFrame):
-        blocks: list[pd.DataFrame] = []
-        score_table(predictor, options, progress, blocks.append)
-        return pd.concat(blocks, ignore_index=True)
+        parts: list[pd.DataFrame] = []
+        score_table(predictor, options, progress, parts.append)
+        return pd.concat(parts, ignore_index=True)
     # A DataFrame keeps its index and its own types.
     scored = _blocks(predictor, options, predictor.probabilities, progress)
-    outputs = np.concatenate([outputs for _, outputs in scored])
+    blocks = [outputs for _, outputs in scored] if len(frame) else []
+    outputs = np.concatenate([np.empty((0, predictor.backend.width), np.float32), *blocks])
     answers = predictor.answers(outputs, options.min_confidence)
     return _beside(frame.reset_index(drop=True), answers).set_axis(frame.index)
 

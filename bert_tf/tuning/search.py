@@ -22,8 +22,6 @@ from bert_tf.training.tasks.classify import classification_task, find_start
 from bert_tf.tuning.search_folder import SearchFolder
 from bert_tf.tuning.trials import Trial, next_values, should_prune, trial_count
 
-_SCORES = {"dev_macro_f1": "dev_macro_f1", "dev_accuracy": "dev_accuracy", "best_epoch": "epoch"}
-
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Tuning:
@@ -60,7 +58,11 @@ def tune_options(options: TuneOptions, progress: Progress) -> Tuning:
         total = max(trial_count(options), len(search.trials))
         while (done := len(search.finished)) < total:
             if done == len(search.trials):
-                search.trials.append(Trial(done + 1, next_values(options, search.finished)))
+                chosen, score = (
+                    next_values(options, search.finished),
+                    dataset.task.target.selection_score,
+                )
+                search.trials.append(Trial(done + 1, chosen, score=score))
                 search.write()
             values = ", ".join(f"{name} {x:g}" for name, x in search.trials[-1].values.items())
             progress.note(f"Trial {done + 1} of {total}: {values}")
@@ -98,8 +100,9 @@ def _finish_trial(
 
 
 def _row(trial: Trial) -> dict[str, Any]:
-    scores = {
-        column: trial.best.to_json().get(key, float("nan")) for column, key in _SCORES.items()
-    }
+    """The score that ranks trials comes first. Those that a diverged trial lacks become NaN."""
+    dev = {trial.score: float("nan"), **trial.best.dev}
+    scores = {f"dev_{name}": value for name, value in dev.items() if name != "loss"}
     values = {name: trial.values[name] for name in SEARCHED}
-    return {"trial": trial.number, **values, "state": trial.state, **scores}
+    row = {"trial": trial.number, **values, "state": trial.state, **scores}
+    return row | {"best_epoch": trial.best.epoch or float("nan")}

@@ -8,7 +8,7 @@ from bert_tf.artifacts.folders import RUN, SEARCH
 from bert_tf.artifacts.metadata import HistoryEntry
 from bert_tf.errors import UsageError
 from bert_tf.training.state import STATE_FOLDER
-from bert_tf.tuning.trials import SCORE, Trial
+from bert_tf.tuning.trials import Trial
 
 BEST_FOLDER = "best"
 
@@ -45,7 +45,7 @@ class SearchFolder:
     @property
     def best(self) -> Trial | None:
         complete = [trial for trial in self.trials if trial.state == "complete"]
-        return max(complete, key=lambda trial: trial.best.rank(SCORE), default=None)
+        return max(complete, key=lambda trial: trial.best.rank(trial.score), default=None)
 
     @property
     def best_path(self) -> str:

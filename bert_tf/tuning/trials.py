@@ -16,8 +16,6 @@ from bert_tf.options.tune import TuneOptions
 with needing_extra("toolbox"):
     import optuna
 
-SCORE = "macro_f1"
-
 _PRUNED_TRIALS = 12
 _RANDOM_TRIALS, _UNPRUNED_TRIALS = 5, 3  # At the start, with too few scores to go by.
 _UNPRUNED_HALF_EPOCHS = 2
@@ -29,15 +27,16 @@ class Trial:
     values: dict[str, Any]
     state: Literal["running", "complete", "pruned", "diverged"] = "running"
     history: Sequence[HistoryEntry] = ()  # As in its run.json.
+    score: str = "macro_f1"  # The target's, by which trials are ranked.
 
     @property
     def best(self) -> HistoryEntry:
-        return max(self.history, key=lambda entry: entry.rank(SCORE), default=HistoryEntry(0))
+        return max(self.history, key=lambda entry: entry.rank(self.score), default=HistoryEntry(0))
 
     @property
     def curve(self) -> dict[int, float]:
         """By half epochs, which unlike steps mean the same for every batch size."""
-        return {round(2 * (entry.epoch or 0)): entry.dev[SCORE] for entry in self.history}
+        return {round(2 * (entry.epoch or 0)): entry.dev[self.score] for entry in self.history}
 
 
 def trial_count(options: TuneOptions) -> int:
@@ -89,7 +88,7 @@ def _study(options: TuneOptions, finished: Sequence[Trial]) -> optuna.Study:
         optuna.trial.create_trial(
             # A diverged trial counts as pruned with no score: the sampler ignores failed ones.
             state=states.COMPLETE if trial.state == "complete" else states.PRUNED,
-            value=trial.best.dev[SCORE] if trial.state == "complete" else None,
+            value=trial.best.dev[trial.score] if trial.state == "complete" else None,
             params=trial.values,
             distributions=_distributions(options),
             intermediate_values={} if trial.state == "diverged" else trial.curve,

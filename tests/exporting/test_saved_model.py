@@ -154,3 +154,10 @@ def test_a_real_server_answers_as_the_run_does(tiny_export, tiny_predictor):
             server.kill()
     answers = [row["probabilities"] for row in reply["predictions"]]
     np.testing.assert_allclose(answers, tiny_predictor.probabilities(TEXTS), atol=1e-4)
+
+
+def test_a_row_without_text_says_so_and_has_no_label(loaded):
+    answers = loaded.signatures["serving_default"](text=tf.constant(["<br>", "好棒", ""]))
+    assert answers["has_text"].numpy().tolist() == [False, True, False]
+    assert answers["label"].numpy().tolist() == [b"", b"positive", b""]
+    assert not answers["probabilities"].numpy()[::2].any() and not answers["confidence"][0]

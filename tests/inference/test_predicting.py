@@ -1,15 +1,22 @@
 import csv
+import datetime
 import io
+import json
 import os
 
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyarrow import parquet
 
 from bert_tf import api
+from bert_tf.data.test_set import load_test_set
 from bert_tf.errors import UsageError
 from bert_tf.inference import bulk
+from bert_tf.options.evaluate import TestSetOptions
 from bert_tf.options.predict import PredictOptions
 from bert_tf.text.graph_engine import GraphEncoder, pad
 from bert_tf.training.run import Run
@@ -150,3 +157,120 @@ def test_embeddings_are_the_last_layers_first_or_mean_state(tiny_checkpoint, tmp
         vectors[2], states[0] if pooling == "cls" else states.mean(axis=0), atol=1e-5
     )
     assert np.isnan(vectors).all(axis=1).tolist() == [False, True, False]
+
+
+EMPTIED = ["http://t.cn/abc", "<br>", "\u200b", "&nbsp;\x00"]
+
+
+def test_a_text_that_cleaning_empties_has_no_answer_and_is_counted(tiny_predictor, tiny_export):
+    listener, frame = support.Listener(), pd.DataFrame({"text": ["好棒", *EMPTIED]})
+    for model in (tiny_predictor.folder, tiny_export):
+        answers = api.predict(frame, model=model, min_confidence=0, progress=listener)
+        assert answers[ANSWER_COLUMNS].isna().all(axis=1).tolist() == [False] + [True] * 4
+        assert answers["needs_review"].tolist() == [False] + [True] * 4
+    assert "3 rows have no answer (no text left after cleaning)" in listener.warnings[0]
+    assert np.isnan(api.embed(frame, model=tiny_predictor.folder)[1:]).all()
+    labelled = pd.concat([support.reviews(9), frame[1:].assign(label="neutral")])
+    options = TestSetOptions(file=labelled)
+    test_set = load_test_set([tiny_predictor.model], options, listener)
+    assert (len(test_set.rows), test_set.left_out) == (9, 4)
+
+
+def test_such_a_text_is_not_in_the_records_and_makes_no_class(tiny_checkpoint, tmp_path):
+    emptied = pd.DataFrame({"text": EMPTIED, "label": "spam"})
+    frame = pd.concat([emptied, support.reviews(30)])
+    audit = api.prepare(frame, tmp_path, init_checkpoint=tiny_checkpoint).audit
+    assert audit.rejected == {"no text left after cleaning": 3, "empty text": 1}
+    assert list(audit.class_counts.index) == list(support.CUES)
+    records = [x for path in tmp_path.glob("*.tf_record") for x in support.read_examples(path)]
+    assert len(records) == 30 and min(sum(record["input_mask"]) for record in records) > 2
+
+
+def test_a_damaged_resume_file_is_not_believed(tiny_predictor, tmp_path, monkeypatch):
+    monkeypatch.setattr("bert_tf.inference.bulk.BLOCK_ROWS", 10)
+    frame, out, calls = support.reviews(30), tmp_path / "out.csv", iter(range(2))
+
+    def interrupted(examples):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return tiny_predictor.backend.run(examples)
+
+    with pytest.raises(KeyboardInterrupt):
+        score(support.with_backend(tiny_predictor, run=interrupted), frame, out)
+    journal = bytearray((tmp_path / "out.csv.resume").read_bytes())
+    journal[-60:] = bytes(60)
+    (tmp_path / "out.csv.resume").write_bytes(journal)
+    score(tiny_predictor, frame, out)
+    score(tiny_predictor, frame, tmp_path / "straight.csv")
+    assert out.read_bytes() == (tmp_path / "straight.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "unanswered"),
+    [("header_word.csv", [False] * 6), ("null_row.jsonl", [False, True, False])],
+)
+def test_awkward_files_keep_their_rows(tiny_run, name, unanswered):
+    path = support.ROOT / "tests/fixtures/awkward" / name
+    assert api.predict(path, model=tiny_run)["predicted_label"].isna().tolist() == unanswered
+    assert np.isnan(api.embed(path, model=tiny_run)[:, 0]).tolist() == unanswered
+
+
+def test_typed_input_keeps_its_types_and_plain_csv_is_for_programs(tiny_predictor, tmp_path):
+    frame = pd.DataFrame(
+        {
+            "text": ["=好棒", "差坏"],
+            "id": pd.array([2**62 + 1, None], "Int64"),
+            "day": [datetime.date(2024, 1, 5), None],
+        }
+    )
+    frame.to_parquet(source := tmp_path / "in.parquet")
+    for name in ("out.parquet", "out.jsonl", "out.csv"):
+        score(tiny_predictor, source, tmp_path / name, plain_csv=True)
+    assert parquet.read_table(tmp_path / "out.parquet", columns=["id", "day"]).to_pydict() == {
+        "id": [2**62 + 1, None],
+        "day": [datetime.date(2024, 1, 5), None],
+    }
+    assert json.loads((tmp_path / "out.jsonl").read_text().split("\n")[0])["id"] == 2**62 + 1
+    header, first, _ = (tmp_path / "out.csv").read_text("utf-8").splitlines()
+    assert header.startswith("text,") and first.startswith(f"=好棒,{2**62 + 1},2024-01-05,")
+
+
+AWKWARD_CELLS = st.lists(
+    st.sampled_from([*"好差1 ,;|\t\"'\n\\=", "text", "NA", "007", ",0\n", "1,200", "\r\n"]),
+    max_size=5,
+).map("".join)
+WRITERS = {
+    **{
+        f"{number}.csv": lambda frame, path, dialect=dialect: frame.to_csv(
+            path, index=False, **dialect
+        )
+        for number, dialect in enumerate(
+            {"sep": sep, "quoting": quoting, "lineterminator": end}
+            for sep in ",;\t"
+            for quoting, end in ((csv.QUOTE_MINIMAL, "\r\n"), (csv.QUOTE_ALL, "\n"))
+        )
+    },
+    "a.parquet": lambda frame, path: frame.to_parquet(path),
+    "a.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "a.xlsx": lambda frame, path: frame.to_excel(path, index=False),
+}
+
+
+@settings(max_examples=80)
+@given(
+    st.lists(st.tuples(AWKWARD_CELLS, AWKWARD_CELLS), min_size=1, max_size=6),
+    st.sampled_from(list(WRITERS)),
+)
+def test_any_table_comes_back_cell_for_cell_and_row_for_row(
+    tiny_predictor, tmp_path_factory, cells, name
+):
+    if name.endswith("xlsx"):  # Its writer makes a formula of =, and XML reads CRLF as LF.
+        cells = [[cell.lstrip("=").replace("\r", "") for cell in row] for row in cells]
+    frame = pd.DataFrame(cells, columns=["text", "note"]).assign(
+        id=lambda x: "r" + x.index.astype(str)
+    )
+    folder = tmp_path_factory.getbasetemp()
+    WRITERS[name](frame, folder / name)
+    score(tiny_predictor, folder / name, folder / "back.csv", plain_csv=True)
+    with (folder / "back.csv").open(encoding="utf-8", newline="") as file:
+        assert [row[:3] for row in csv.reader(file)] == [list(frame), *frame.values.tolist()]

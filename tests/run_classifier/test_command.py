@@ -234,3 +234,21 @@ def test_a_stray_tab_in_a_tasks_file_is_refused_and_not_read_as_another_text(tmp
         file.write("1\t1\t2\t今天\t好\t很棒\n")
     with pytest.raises(UsageError, match=r"Line 6 .* stray tab"):
         read_task_file(str(tmp_path), TASK_FILES["mrpc"]["dev"], TASK_LABELS["mrpc"])
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "message"),
+    [
+        ({"problem_type": "multi_label_classification"}, {}, "problem_type multi_label"),
+        ({"problem_type": "regression"}, {}, "problem_type regression"),
+        ({"id2label": {"0": "好", "1": "差"}}, {"labels": "差,好"}, "in the order 好,差"),
+    ],
+)
+def test_a_head_that_softmax_or_the_labels_would_misread_is_not_adopted(
+    tmp_path, config, flags, message
+):
+    tensors = support.google_tensors(classes=2)
+    source = support.write_google_checkpoint(tmp_path / "hub", tensors, support.CONFIG | config)
+    with pytest.raises(UsageError, match=message):
+        api.train(output_dir=tmp_path / "run", init_checkpoint=source, do_train=False, **flags)
+    assert not (tmp_path / "run").exists()

@@ -6,12 +6,14 @@ import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from scipy import special
 from sklearn.metrics import f1_score
 
 from bert_tf import api
+from bert_tf.analysis.answers import seen_in_training
 from bert_tf.artifacts import storage, writing
 from bert_tf.artifacts.target import SingleLabel
 from bert_tf.data.dataset import open_dataset
@@ -217,3 +219,24 @@ def test_a_model_that_predicts_several_classes_has_not_collapsed():
     assert not collapse_warning(
         SingleLabel(("a", "b")), np.eye(2), np.arange(2), TrainOptions(output_dir="x"), 9
     )
+
+
+def test_a_chain_of_runs_remembers_every_text_and_says_when_a_head_is_dropped(
+    tiny_run, tiny_records, tmp_path
+):
+    first = open_dataset(str(tiny_records)).read_rows("train")[["text", "label"]]
+    start, listener, frames = tiny_run, support.Listener(), []
+    for number, clean in enumerate(["strict", "none"]):
+        frame = support.reviews(30, seed=20 + number).query("label != 'neutral'")
+        frames.append(frame.assign(text=frame["text"] + "。"))
+        flags = {"init_checkpoint": start, "clean": clean, "dev_fraction": 0, "test_fraction": 0}
+        records = api.prepare(frames[-1], tmp_path / f"records{number}", **flags)
+        start = api.train(
+            records, tmp_path / f"run{number}", **support.QUICK, use_xla=False, progress=listener
+        )
+    (dropped,) = (warning for warning in listener.warnings if "is dropped" in warning)
+    assert "negative,neutral,positive and the data's are negative,positive" in dropped
+    fresh = support.reviews(3, seed=40).assign(text=lambda x: x["text"] + "茶酒" * 9)
+    rows = pd.concat([first, *frames, fresh], ignore_index=True)
+    seen = seen_in_training(start, rows, listener)
+    assert seen.tolist() == [True] * (240 + 40) + [False] * 3
