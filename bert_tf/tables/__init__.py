@@ -1,1 +1,1 @@
-"""Read users' files as tables of strings, and write tables back. Nothing here loads TensorFlow."""
+"""Read users' files as tables, and write tables back. Nothing here loads TensorFlow."""

@@ -1,21 +1,20 @@
 """Choose the columns that hold the texts, the label and the group."""
 
+import json
+import re
 from dataclasses import asdict, dataclass
 from functools import cache
 
-from bert_tf.errors import UsageError
-from bert_tf.tables import names
-from bert_tf.tables.contents import (
-    MAX_NAME_BYTES,
-    Profile,
-    likely_labels,
-    likely_texts,
-    profile,
-    profile_columns,
-)
-from bert_tf.tables.table import Table
-from bert_tf.tables.values import shortened
+import pandas as pd
 
+from bert_tf.errors import UsageError
+from bert_tf.tables import header
+from bert_tf.tables.header import is_bookkeeping, is_code, is_number
+from bert_tf.tables.table import Table, as_cell
+
+PROFILED_ROWS = 2000
+MAX_LABELS = 500
+MAX_NAME_BYTES = 24  # user names, places and products: eight Chinese characters
 _MEANINGS = {"text": "the text", "text_b": "the second text", "label": "the label"}
 
 
@@ -25,6 +24,23 @@ class Columns:
     text_b: str | None = None
     label: str | None = None
     group: str | None = None
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """A summary of the cells of a column that are not blank."""
+
+    name: str
+    count: int
+    distinct: int
+    length: float  # in UTF-8 bytes, which weigh a Chinese character like a short word
+    numbers: bool
+    codes: bool
+    fractions: bool
+
+    @property
+    def repeats(self) -> bool:
+        return self.distinct <= min(MAX_LABELS, 0.7 * self.count)
 
 
 def choose_columns(
@@ -51,7 +67,7 @@ def choose_columns(
     }
     given = {role: str(name).strip() for role, name in flags.items() if name is not None}
     earlier = asdict(prefer) if prefer else {}
-    preferred = {role: n for role, n in earlier.items() if n and not names.is_generated(n)}
+    preferred = {r: n for r, n in earlier.items() if n and not re.fullmatch(r"column_\d+", n)}
     table.adopt_header(n for n in [*given.values(), *preferred.values()] if not n.isdecimal())
 
     unwanted = {"label": not need_label, "text_b": pair is False}
@@ -75,7 +91,7 @@ def _named(table: Table, role: str, name: str) -> str:
         return name
     if name.isdecimal() and 1 <= int(name) <= len(table.column_names):
         return table.column_names[int(name) - 1]
-    alike = [n for n in table.column_names if names.normalised(n) == names.normalised(name)]
+    alike = [n for n in table.column_names if header.normalised(n) == header.normalised(name)]
     if len(alike) == 1:
         return alike[0]
     raise _refusal(table, f"has no column {name!r}", role)
@@ -91,46 +107,48 @@ def _choose_by_name(table: Table, chosen: dict[str, str], need_label: bool) -> N
 
     def holds_prose(name: str) -> bool:
         # In a scraped table, 评论 is as often the number of comments.
-        found = profile(name, head.cells[name].iloc[:500])
+        found = _profile(name, head.cells[name].iloc[:500])
         return found.count > 0 and not found.numbers
 
-    by_key = {names.normalised(name): name for name in reversed(table.column_names)}
-    for first, second in names.PAIRS:
+    by_key = {header.normalised(name): name for name in reversed(table.column_names)}
+    for first, second in header.PAIRS:
         a, b = by_key.get(first), by_key.get(second)
         if a and b and (chosen.get("text") == a or ("text" not in chosen and a in free())):
             chosen["text"] = a
             if b in free() and holds_prose(b):
                 chosen.setdefault("text_b", b)
     if "text" not in chosen:
-        usual = [name for name in free() if names.best_named([name], names.TEXT)]
-        found = names.best_named([name for name in usual if holds_prose(name)], names.TEXT)
-        if found := found or names.best_named(usual, names.TEXT[:1]):
+        usual = [name for name in free() if header.best_named([name], header.TEXT)]
+        found = header.best_named([name for name in usual if holds_prose(name)], header.TEXT)
+        if found := found or header.best_named(usual, header.TEXT[:1]):
             chosen["text"] = _only(table, "text", found)
-    found = names.best_named(free(), names.LABEL)
+    found = header.best_named(free(), header.LABEL)
     # Even where no label is needed, knowing it keeps it from being taken for the text.
     if "label" not in chosen and found and (need_label or len(found) == 1):
         chosen["label"] = _only(table, "label", found)
 
 
 def _choose_by_contents(table: Table, chosen: dict[str, str], need_label: bool, pair: bool) -> None:
-    profiles = cache(lambda: profile_columns(table))
+    profiles = cache(lambda: _profile_columns(table))
 
-    def free() -> list[Profile]:
+    def free() -> list[_Profile]:
         return [found for found in profiles() if found.name not in chosen.values()]
 
     if "text" not in chosen and len(table.column_names) == 1 and not chosen:
         chosen["text"] = table.column_names[0]
     if "text" not in chosen and "text_b" not in chosen and pair:
-        texts = likely_texts(free(), wanted=2)
+        texts = _likely_texts(free(), wanted=2)
         if len(texts) == 2:
             chosen["text"] = texts[0]
     if "text" not in chosen:
-        chosen["text"] = _only(table, "text", likely_texts(free()))
+        chosen["text"] = _only(table, "text", _likely_texts(free()))
     if pair and "text_b" not in chosen:
         others = [found for found in free() if not found.repeats or found.length > MAX_NAME_BYTES]
-        chosen["text_b"] = _only(table, "text_b", likely_texts(others))
+        chosen["text_b"] = _only(table, "text_b", _likely_texts(others))
     if need_label and "label" not in chosen:
-        chosen["label"] = _only(table, "label", [] if table.roles else likely_labels(free()))
+        chosen["label"] = _only(
+            table, "label", [] if "group" in table.roles else _likely_labels(free())
+        )
 
 
 def _only(table: Table, role: str, candidates: list[str]) -> str:
@@ -141,7 +159,7 @@ def _only(table: Table, role: str, candidates: list[str]) -> str:
         raise _refusal(
             table, f"has several columns that could be {_MEANINGS[role]}: {listed}", role
         )
-    if role == "text_b" and table.roles:
+    if role == "text_b" and "group" in table.roles:
         raise UsageError(f"A second text is needed. Add --context to take it from {table.name}.")
     raise _refusal(table, f"has no column that looks like {_MEANINGS[role]}", role)
 
@@ -151,8 +169,71 @@ def _refusal(table: Table, complaint: str, role: str) -> UsageError:
     listing = ""
     for number, name in enumerate(table.column_names[:50], 1):
         example = next(filter(None, head.cells[name]), "") if head else ""
-        listing += f"\n  {number}. {name}: {shortened(example)}"
+        listing += f"\n  {number}. {name}: {example[:30] + '…' * (len(example) > 30)!r}"
     return UsageError(
         f"{table.name} ({table.description}) {complaint}. "
         f"Choose one with --{role}_column, by name or number:{listing}"
     )
+
+
+def _profile(name: str, column: pd.Series) -> _Profile:
+    cells = [item for cell in column.str[:600].str.strip() for item in _items(cell) if item]
+    most = 0.8 * len(cells)
+    return _Profile(
+        name,
+        len(cells),
+        len(set(cells)),
+        sum(len(cell.encode()) for cell in cells) / max(len(cells), 1),
+        numbers=sum(map(is_number, cells)) > most,
+        codes=sum(map(is_code, cells)) > most,
+        fractions=sum(is_number(c) and not float(c).is_integer() for c in cells) > len(cells) / 2,
+    )
+
+
+def _items(cell: str) -> list[str]:
+    """What a list such as `["好评"]` holds; any other cell holds itself."""
+    try:
+        return list(map(as_cell, json.loads(cell))) if cell.startswith("[") else [cell]
+    except ValueError:
+        return [cell]
+
+
+def _profile_columns(table: Table) -> list[_Profile]:
+    """Sample the whole table, since files are often sorted by label."""
+    sample = pd.DataFrame(columns=table.column_names, dtype="str")
+    step = 1
+    for rows in table.chunks():
+        cells = rows.cells
+        if len(rows.problems) < len(rows):
+            cells = cells.drop(index=list(rows.problems))
+        # Drawn at random: every second row of alternating labels would be one class.
+        sample = pd.concat([sample, cells.sample(-(-len(cells) // step), random_state=0)])
+        while len(sample) > 2 * PROFILED_ROWS:
+            sample, step = sample.sample(frac=0.5, random_state=0), 2 * step
+    return [_profile(name, sample[name]) for name in table.column_names]
+
+
+def _likely_texts(profiles: list[_Profile], wanted: int = 1) -> list[str]:
+    """The columns of prose, less those that are plainly labels or names."""
+    prose = [p for p in profiles if p.count and not p.codes and not is_bookkeeping(p.name)]
+    varied = [p for p in prose if not p.repeats]
+    if len(varied) >= wanted:
+        prose = varied
+    elif wanted == 1:  # even texts that repeat have more values than labels do
+        prose = [p for p in prose if 2 * p.distinct > max(other.distinct for other in prose)]
+    lengths = sorted((p.length for p in prose), reverse=True)[:wanted]
+    return [p.name for p in prose if p.length > min(MAX_NAME_BYTES, lengths[-1] / 1.5)]
+
+
+def _likely_labels(profiles: list[_Profile]) -> list[str]:
+    """The columns with a few short values."""
+    short = [
+        p
+        for p in profiles
+        if p.count and p.length <= 60 and not p.fractions and not is_bookkeeping(p.name)
+        if not (p.codes and p.length >= 8 and (p.numbers or p.length > 8))  # dates and long ids
+    ]
+    found = [p for p in short if p.repeats and p.distinct > 1]
+    # In a handful of rows nothing need repeat; and a file may hold only one class.
+    found = found or [p for p in short if p.distinct == 1 or p.count <= 5]
+    return [p.name for p in found]

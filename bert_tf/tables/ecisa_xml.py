@@ -9,7 +9,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.sax import make_parser
 
 from bert_tf.errors import UsageError
-from bert_tf.tables.source import Text
+from bert_tf.tables.files import TextFile
 from bert_tf.tables.table import Record, Table, in_chunks
 
 # BERT reads at most 512 tokens, and a Chinese character is a token.
@@ -64,20 +64,20 @@ class _Collector(ContentHandler):
             self.document, self.pieces = _Document(""), None
 
 
-def read_ecisa_xml(text: Text, context: bool) -> Table:
-    if not any(document.sentences for document in _documents(text)):
+def read_ecisa_xml(file: TextFile, context: bool) -> Table:
+    if not any(document.sentences for document in _documents(file)):
         raise UsageError(
-            f"{text.source.name} is XML or HTML without SMP2019-ECISA's <Doc> and <Sentence> "
+            f"{file.name} is XML or HTML without SMP2019-ECISA's <Doc> and <Sentence> "
             "elements. Save the table as CSV or xlsx."
         )
-    labelled = any(s.label is not None for d in _documents(text) for s in d.sentences)
+    labelled = any(s.label is not None for d in _documents(file) for s in d.sentences)
     roles = {"group": "document", "text": "text"}
     roles |= {"label": "label"} if labelled else {}
     roles |= {"text_b": "context"} if context else {}
     names = ["document", "sentence_id", *list(roles.values())[1:]]
 
     def records() -> Iterator[Record]:
-        for document in _documents(text):
+        for document in _documents(file):
             for index, sentence in enumerate(document.sentences):
                 cells = [document.id, sentence.id, sentence.text]
                 if sentence.label is not None:
@@ -88,10 +88,8 @@ def read_ecisa_xml(text: Text, context: bool) -> Table:
                     cells.append(_context(document.sentences, index))
                 yield sentence.line, cells, ""
 
-    form = f"SMP2019-ECISA XML, {text.encoding_name}"
-    return Table(
-        text.source.name, form, names, lambda: in_chunks(records(), len(names)), True, roles
-    )
+    form = f"SMP2019-ECISA XML, {file.encoding_name}"
+    return Table(file.name, form, names, lambda _: in_chunks(records()), roles=roles)
 
 
 def _context(sentences: list[_Sentence], index: int) -> str:
@@ -106,27 +104,27 @@ def _context(sentences: list[_Sentence], index: int) -> str:
     return context[:MAX_CONTEXT_CHARACTERS].rstrip()
 
 
-def _documents(text: Text) -> Iterator[_Document]:
+def _documents(file: TextFile) -> Iterator[_Document]:
     parser = make_parser()
     collector = _Collector(parser)
     parser.setContentHandler(collector)
     try:
-        with text.open() as file:
-            block = file.read(2**16).lstrip("\ufeff \t\r\n")
+        with file.open() as stream:
+            block = stream.read(2**16).lstrip()
             while block:
                 parser.feed(block)
                 yield from collector.finished
                 collector.finished.clear()
-                block = file.read(2**16)
+                block = stream.read(2**16)
         parser.close()
         yield from collector.finished
     except DefusedXmlException as error:
         raise UsageError(
-            f"{text.source.name} declares XML entities, which can expand without limit and are "
+            f"{file.name} declares XML entities, which can expand without limit and are "
             "not read. Remove its <!DOCTYPE>."
         ) from error
     except SAXParseException as error:
         raise UsageError(
-            f"{text.source.name}, line {error.getLineNumber()}: the XML is broken "
+            f"{file.name}, line {error.getLineNumber()}: the XML is broken "
             f"({error.getMessage()}). In a text, write & as &amp; and < as &lt;."
         ) from error

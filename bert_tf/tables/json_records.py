@@ -1,71 +1,79 @@
-"""JSON Lines and JSON documents."""
+"""JSON Lines and JSON documents, among them doccano's and Label Studio's exports."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from bert_tf.errors import UsageError
-from bert_tf.tables.layout import find_layout
-from bert_tf.tables.names import LABEL, TEXT, best_named
-from bert_tf.tables.source import Text
-from bert_tf.tables.table import Record, Table, in_chunks, unique_names
-from bert_tf.tables.values import as_cell
+from bert_tf.tables.files import TextFile
+from bert_tf.tables.header import LABEL, TEXT, best_named
+from bert_tf.tables.table import Record, Table, as_cell, in_chunks, unique_names
+from bert_tf.tables.typed_formats import read_grid
 
 MAX_KEYS = 1000
-Item = tuple[int, Any, str]  # a line or position, the value there, and any problem
+# Given a counter of repairs: each line or position, the value there, and any problem.
+Items = Callable[[Counter[str]], Iterator[tuple[int, Any, str]]]
 
-# Not strict, as hand-made files hold raw tabs and line breaks in their strings.
-_DECODER = json.JSONDecoder(strict=False)
+_STRICT = json.JSONDecoder()
+_LENIENT = json.JSONDecoder(strict=False)  # hand-made files hold raw tabs in their strings
 _INVALID = (ValueError, RecursionError)
 _OPENS_AN_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
-def read_json(text: Text, sample: list[str]) -> Table | None:
+def read_json(file: TextFile, lines: list[str], stated: bool | None) -> Table | None:
     """None if the text is not JSON: a post may well start with `[哈哈]`."""
-    lines = [line for line in sample if line.strip()][:50]
-    named = text.source.suffix in (".json", ".jsonl", ".ndjson")
+    by_lines = file.local.suffix in (".jsonl", ".ndjson")
+    named = by_lines or file.local.suffix == ".json"
     rows = sum(_is_row(line, named) for line in lines)
-    if len(lines) > 1 and rows >= len(lines) / 2 and lines[0].strip() not in ("[", "{"):
-        return _table(text, "JSON Lines", lambda: _lines(text))
+    several = len(lines) > 1 or (by_lines and lines[0].startswith("{"))
+    if several and rows >= len(lines) / 2 and lines[0].strip() not in ("[", "{"):
+        return _table(file, "JSON Lines", lambda repairs: _lines(file, repairs), stated)
     if not named and not lines[0].lstrip().startswith(("[", "{")):
         return None
     try:
-        items = _document(text)
+        values = _document(file)
     except _INVALID as error:
         if named or _OPENS_AN_OBJECT.match("".join(lines[:5])):
-            raise UsageError(f"{text.source.name} is not valid JSON: {error}.") from error
+            raise UsageError(f"{file.name} is not valid JSON: {error}.") from error
         return None
-    return _table(text, "JSON", lambda: ((n, item, "") for n, item in enumerate(items, 1)))
+    return _table(file, "JSON", lambda _: ((n, v, "") for n, v in enumerate(values, 1)), stated)
 
 
 def _is_row(line: str, named: bool) -> bool:
-    if not line.startswith(("{", "[", '"') if named else ("{", "[")) and "{" not in line[:8]:
-        return False
     try:
-        value = _DECODER.decode(line)
+        value = _LENIENT.decode(line.rstrip(", \r\n") if line.startswith("{") else line)
     except _INVALID:
         return False
-    return named or isinstance(value, dict) or any(isinstance(cell, str) for cell in value)
+    if isinstance(value, list):
+        return named or any(isinstance(cell, str) for cell in value)
+    return isinstance(value, dict) or (named and not line[0].isspace())
 
 
-def _lines(text: Text) -> Iterator[Item]:
-    with text.open() as file:
-        for number, line in enumerate(file, 1):
+def _lines(file: TextFile, repairs: Counter[str]) -> Iterator[tuple[int, Any, str]]:
+    with file.open() as stream:
+        for number, line in enumerate(stream, 1):
             try:
-                yield number, _DECODER.decode(line.lstrip("\ufeff").rstrip(", \r\n")), ""
+                value, problem = _STRICT.decode(line), ""
             except _INVALID:
-                if line.strip():
-                    yield number, line.rstrip("\r\n"), "is not valid JSON"
+                if line.isspace():
+                    continue
+                try:
+                    value, problem = _LENIENT.decode(line.lstrip("\ufeff").rstrip(", \r\n")), ""
+                    repairs["JSON lines with a stray comma, tab or BOM accepted"] += 1
+                except _INVALID:
+                    value, problem = line.rstrip("\r\n"), "is not valid JSON"
+            yield number, value, problem
 
 
-def _document(text: Text) -> list[Any]:
-    with text.open() as file:
-        content = file.read().lstrip("\ufeff").strip()
+def _document(file: TextFile) -> list[Any]:
+    with file.open() as stream:
+        content = stream.read().strip()
     values, position = [], 0
     while position < len(content):  # jq writes indented objects one after another
-        value, end = _DECODER.raw_decode(content, position)
+        value, end = _LENIENT.raw_decode(content, position)
         values.append(value)
         position = gap.end() if (gap := _BETWEEN_VALUES.match(content, end)) else end
     return _rows_in(values[0]) if len(values) == 1 else values
@@ -73,7 +81,7 @@ def _document(text: Text) -> list[Any]:
 
 def _rows_in(value: Any) -> list[Any]:
     """The rows of an array, of an array in a wrapper, or of any of pandas' layouts."""
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or _is_task(value):
         return value if isinstance(value, list) else [value]
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return [dict(zip(value["columns"], row, strict=False)) for row in value["data"]]
@@ -81,7 +89,7 @@ def _rows_in(value: Any) -> list[Any]:
     if parts and all(isinstance(part, dict) for part in parts) and len(parts[0]):
         if all(key.isdigit() for key in parts[0]):
             return [{name: part.get(key) for name, part in value.items()} for key in parts[0]]
-        if len(parts) > 1:
+        if len(parts) > 1 or all(map(str.isdigit, value)):
             return parts
     # A lone row, unless its text is only the "message" of a wrapper.
     tiers = TEXT if best_named(list(value), LABEL) else TEXT[:1]
@@ -99,40 +107,80 @@ def _rows_in(value: Any) -> list[Any]:
     return next((rows for rows in wrapped if len(rows) > 1), [value])
 
 
-def _table(text: Text, kind: str, items: Callable[[], Iterator[Item]]) -> Table:
-    name, form = text.source.name, f"{kind}, {text.encoding_name}"
+def _table(file: TextFile, kind: str, items: Items, stated: bool | None) -> Table:
+    roles: dict[str, str] = {}
+    if _is_task(next(items(Counter()), (0, None))[1]):
+        kind, (items, questions) = "Label Studio's JSON", _flattened_tasks(items)
+        roles = {"label": questions[0]} if len(questions) == 1 else {}
+    form = f"{kind}, {file.encoding_name}"
     keys: dict[str, Any] = {}
-    for _, value, _ in items():  # all of them, since a key may first appear late
-        if isinstance(value, dict):
-            keys |= value
-            if len(keys) > MAX_KEYS:
-                raise UsageError(f"{name} has over {MAX_KEYS} keys. Give one object a row.")
+    has_arrays = False
+    for _, value, _ in items(Counter()):  # all of them, since a key may first appear late
+        if not isinstance(value, dict):
+            has_arrays |= isinstance(value, list)
+        elif keys.update(value) or len(keys) > MAX_KEYS:
+            raise UsageError(f"{file.name} has over {MAX_KEYS} keys. Give one object a row.")
+
+    def arrays(repairs: Counter[str]) -> Iterator[Record]:
+        return ((n, v if isinstance(v, list) else [v], problem) for n, v, problem in items(repairs))
+
     if not keys:
-        return _table_of_arrays(name, form, items)
+        return read_grid(file.name, form, arrays, stated if has_arrays else bool(stated))
     names = unique_names([as_cell(key) for key in keys])
     home = names.index((best_named(names, TEXT) or names)[0])
 
-    def records() -> Iterator[Record]:
-        for number, value, problem in items():
+    def records(repairs: Counter[str]) -> Iterator[Record]:
+        for number, value, problem in items(repairs):
             if isinstance(value, dict):
-                yield number, [as_cell(value.get(key)) for key in keys], ""
+                yield number, list(map(value.get, keys)), problem
             else:
-                cells = [as_cell(value) if column == home else "" for column in range(len(keys))]
-                yield number, cells, problem or "is not a JSON object"
+                row = [value if column == home else None for column in range(len(keys))]
+                yield number, row, problem or "is not a JSON object"
 
-    return Table(name, form, names, lambda: in_chunks(records(), len(names)))
+    return Table(
+        file.name, form, names, lambda r: in_chunks(records(r), True), typed=True, roles=roles
+    )
 
 
-def _table_of_arrays(name: str, form: str, items: Callable[[], Iterator[Item]]) -> Table:
-    def cells(value: Any) -> list[str]:
-        return [as_cell(cell) for cell in (value if isinstance(value, list) else [value])]
+def _is_task(value: Any) -> bool:
+    """Whether this is one task of a Label Studio export."""
+    shape = [type(value.get(k)) for k in ("data", "annotations")] if isinstance(value, dict) else []
+    return shape == [dict, list]
 
-    layout = find_layout([(n, cells(v)) for _, (n, v, _) in zip(range(500), items(), strict=False)])
 
-    def records() -> Iterator[Record]:
-        for number, value, problem in items():
-            for _, row, misfit in layout.records([(number, cells(value))], "\t"):
-                yield number, row, problem or misfit
+def _flattened_tasks(tasks: Items) -> tuple[Items, list[str]]:
+    """Each task's data beside a column for each question; and the names of those columns."""
+    votes = (vote for _, task, _ in tasks(Counter()) if _is_task(task) for vote in _votes(task))
+    questions = list(dict.fromkeys(name for vote in votes for name in vote))
 
-    width, has_header = layout.pattern.width, layout.header is not None
-    return Table(name, form, layout.column_names, lambda: in_chunks(records(), width), has_header)
+    def items(repairs: Counter[str]) -> Iterator[tuple[int, Any, str]]:
+        for number, task, problem in tasks(repairs):
+            if _is_task(task):
+                first, *others = _votes(task) or [{}]
+                agree = all(_unordered(other) == _unordered(first) for other in others)
+                given = {"id": task.get("id"), **task["data"]}
+                task = {f"data.{k}" if k in questions else k: v for k, v in given.items()}
+                task |= {name: first.get(name) if agree else None for name in questions}
+                problem = "" if agree else "has annotations that disagree"
+            yield number, task, problem
+
+    return items, questions
+
+
+def _votes(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """For each annotation that was not cancelled, its answers about the whole text."""
+    votes: list[dict[str, Any]] = []
+    for annotation in task["annotations"]:
+        if isinstance(annotation, dict) and not annotation.get("was_cancelled"):
+            votes.append({})
+            for result in annotation.get("result") or []:
+                kind, value = result.get("type"), result.get("value") or {}
+                if kind in ("choices", "rating", "number", "taxonomy") and "start" not in value:
+                    answer = value.get(kind)
+                    paths = kind == "taxonomy" and list(map("##".join, answer or []))
+                    votes[-1][result.get("from_name", kind)] = paths or answer
+    return votes
+
+
+def _unordered(vote: dict[str, Any]) -> dict[str, Any]:
+    return {k: sorted(map(str, v)) if isinstance(v, list) else v for k, v in vote.items()}

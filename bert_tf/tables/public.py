@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-import pooch
-
 from bert_tf.errors import UsageError
 from bert_tf.tables.reading import open_table
 from bert_tf.tables.writing import csv_bytes
@@ -76,6 +74,8 @@ def fetch_public(name: str) -> dict[str, Path]:
         raise UsageError(
             f"No public data set is named {name!r}: try {', '.join(PUBLIC_DATA_SETS)}."
         )
+    import pooch
+
     data_set = PUBLIC_DATA_SETS[name]
     cache = Path(os.environ.get("BERT_TF_CACHE") or pooch.os_cache("bert_tf")).expanduser()
     files = [_download(data_set, path, cache / name) for path in data_set.files]
@@ -90,6 +90,8 @@ def fetch_public(name: str) -> dict[str, Path]:
 
 
 def _download(data_set: PublicDataSet, path: str, folder: Path) -> Path:
+    import pooch
+
     base = (os.environ.get("BERT_TF_DATA_MIRROR") or BASE_ADDRESS).rstrip("/")
     address = f"{base}/{data_set.repository}/{data_set.commit}/{quote(path)}"
     file = folder / PurePosixPath(path).name

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from bert_tf.errors import UsageError
-from bert_tf.tables import source
+from bert_tf.options.reading import ReaderOptions
+from bert_tf.tables import files
 from bert_tf.tables.columns import Columns, choose_columns
 from bert_tf.tables.reading import open_table
 
@@ -49,7 +50,7 @@ def saved(tmp_path):
 
 
 def cells(path, **options):
-    return open_table(path, **options).read().cells.values.tolist()
+    return open_table(path, ReaderOptions(**options)).read().cells.values.tolist()
 
 
 def zipped(members):
@@ -156,7 +157,7 @@ def test_the_sheet_with_the_data_is_read_and_the_others_are_named(saved):
 
 
 def test_ecisa_xml_gives_labelled_sentences_with_their_nearest_neighbours_first(saved):
-    table = open_table(saved(XML, "data.xml"), context=True)
+    table = open_table(saved(XML, "data.xml"), ReaderOptions(context=True))
     assert table.read().cells.values.tolist() == [
         ["7", "3", "正文&一", "1", "前一句 后一句 远处"],
         ["8", "1", "正文二", '0"', ""],
@@ -175,7 +176,7 @@ def test_ecisa_xml_without_labels_gives_every_sentence(saved):
 
 def test_context_is_refused_for_other_formats(saved):
     with pytest.raises(UsageError, match="--context"):
-        open_table(saved(CSV), context=True)
+        open_table(saved(CSV), ReaderOptions(context=True))
 
 
 def test_the_encoding_is_found_when_chinese_starts_late(saved):
@@ -251,6 +252,6 @@ def test_a_folder_and_a_missing_file_are_told_apart(tmp_path):
 
 @pytest.mark.parametrize("pack", [gzip.compress, lambda content: zipped({"a.csv": content})])
 def test_a_decompression_bomb_is_refused_against_the_limit(pack, saved, monkeypatch):
-    monkeypatch.setattr(source, "MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 2**20)
     with pytest.raises(UsageError, match="over 1 MB"):
         open_table(saved(pack(b"a" * 2**22)))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from bert_tf.options.reading import ReaderOptions
 from bert_tf.tables.columns import Columns, choose_columns
 from bert_tf.tables.reading import open_table
 from tests import support
@@ -65,7 +66,7 @@ def test_a_spreadsheet_export_keeps_its_cells_as_typed():
 
 @pytest.mark.parametrize("encoding", ["gb18030", "gbk"])
 def test_chinese_windows_text_keeps_its_euro_sign_and_rare_characters(encoding):
-    table = open_table(AWKWARD / "weibo_windows.csv", encoding)
+    table = open_table(AWKWARD / "weibo_windows.csv", ReaderOptions(encoding=encoding))
     texts = table.read().cells[choose_columns(table).text].tolist()
     assert len(texts) == 22
     assert "5€" in texts[2] or "€5" in texts[2]

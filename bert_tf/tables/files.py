@@ -6,19 +6,16 @@ import gzip
 import io
 import itertools
 import lzma
-import shutil
 import sys
 import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
-
-import chardet
 
 from bert_tf.errors import UsageError
 
@@ -49,7 +46,7 @@ _DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.
 
 
 @dataclass(frozen=True)
-class Source:
+class LocalFile:
     """A regular, uncompressed file."""
 
     name: str
@@ -62,9 +59,13 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Text:
-    source: Source
+class TextFile:
+    local: LocalFile
     encoding: str
+
+    @property
+    def name(self) -> str:
+        return self.local.name
 
     @property
     def encoding_name(self) -> str:
@@ -74,23 +75,22 @@ class Text:
     def open(self) -> Iterator[TextIO]:
         """Lines end at LF, CR or CRLF only: U+2028 and its kin are part of a cell."""
         errors = "windows-euro" if self.encoding == "gb18030" else "strict"
-        raw = self.source.path.open("rb")
+        raw = self.local.path.open("rb")
         with io.TextIOWrapper(raw, self.encoding, errors, newline="") as file:
             try:
+                if file.read(1) != "\ufeff":
+                    file.seek(0)
                 yield file
             except UnicodeError as error:
                 place = ""
                 if isinstance(error, UnicodeDecodeError):
                     offset = raw.tell() - len(error.object) + error.start
-                    place = f", line {self._line_at(offset)},"
+                    raw.seek(0)
+                    blocks = (raw.read(min(2**20, offset - at)) for at in range(0, offset, 2**20))
+                    place = f", line {1 + sum(block.count(10) for block in blocks)},"
                 raise UsageError(
-                    f"{self.source.name}{place} is not valid {self.encoding_name}. {_ADVICE}"
+                    f"{self.name}{place} is not valid {self.encoding_name}. {_ADVICE}"
                 ) from error
-
-    def _line_at(self, offset: int) -> int:
-        with self.source.path.open("rb") as file:
-            blocks = (file.read(min(2**20, offset - start)) for start in range(0, offset, 2**20))
-            return 1 + sum(block.count(b"\n") for block in blocks)
 
 
 def _windows_euro(error: UnicodeError) -> tuple[str, int]:
@@ -103,23 +103,18 @@ def _windows_euro(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("windows-euro", _windows_euro)
 
 
-def open_source(name: str) -> Source:
+def open_file(name: str) -> LocalFile:
     path = Path(name).expanduser()
     suffixes = [s for s in map(str.lower, path.suffixes) if s not in (".gz", ".bz2", ".xz", ".zip")]
     suffix = suffixes[-1] if suffixes else ""
     try:
-        if name == "-" or path.is_fifo():
-            source = _temporary("standard input" if name == "-" else name, suffix)
-            with source.path.open("wb") as copy:
-                if name == "-":
-                    shutil.copyfileobj(sys.stdin.buffer, copy)
-                else:
-                    with path.open("rb") as pipe:
-                        shutil.copyfileobj(pipe, copy)
-        elif path.is_dir():
-            raise UsageError(f"{name} is a folder. Name a file inside it.")
+        if name == "-":
+            source = _copied(sys.stdin.buffer, "standard input", suffix)
+        elif path.is_fifo():
+            with path.open("rb") as pipe:
+                source = _copied(pipe, name, suffix)
         else:
-            source = Source(name, path, suffix)
+            source = LocalFile(name, path, suffix)
         head = source.head()
     except FileNotFoundError as error:
         raise UsageError(f"{name} does not exist. Check the path.") from error
@@ -131,18 +126,22 @@ def open_source(name: str) -> Source:
         raise UsageError(f"Cannot unpack {source.name}: {error}. Is it damaged?") from error
 
 
-def _temporary(name: str, suffix: str) -> Source:
+def _copied(stream: Any, name: str, suffix: str, packed: LocalFile | None = None) -> LocalFile:
     with tempfile.NamedTemporaryFile(prefix="bert_tf_", delete=False) as file:
-        source = Source(name, Path(file.name), suffix)
-    weakref.finalize(source, source.path.unlink, missing_ok=True)
-    return source
+        copy = LocalFile(name, Path(file.name), suffix)
+        weakref.finalize(copy, copy.path.unlink, missing_ok=True)
+        while block := stream.read(2**20):
+            file.write(block)
+            if packed:
+                _check_size(packed, file.tell())
+    return copy
 
 
-def _unpacked(source: Source, head: bytes) -> Source:
+def _unpacked(source: LocalFile, head: bytes) -> LocalFile:
     for magic, module in _DECOMPRESSORS.items():
         if head.startswith(magic):
             with module.open(source.path) as stream:
-                return _copy_unpacked(source, stream, source.suffix)
+                return _copied(stream, source.name, source.suffix, source)
     if not head.startswith(b"PK\x03\x04"):
         return source
     with zipfile.ZipFile(source.path) as archive:
@@ -153,19 +152,10 @@ def _unpacked(source: Source, head: bytes) -> Source:
         if len(members) != 1:
             raise UsageError(f"{source.name} holds {len(members)} files. Unzip it and name one.")
         with archive.open(members[0]) as stream:
-            return _copy_unpacked(source, stream, Path(members[0]).suffix.lower())
+            return _copied(stream, source.name, Path(members[0]).suffix.lower(), source)
 
 
-def _copy_unpacked(source: Source, stream: Any, suffix: str) -> Source:
-    unpacked = _temporary(source.name, suffix)
-    with unpacked.path.open("wb") as file:
-        while block := stream.read(2**20):
-            file.write(block)
-            _check_size(source, file.tell())
-    return unpacked
-
-
-def _check_size(source: Source, size: int) -> None:
+def _check_size(source: LocalFile, size: int) -> None:
     if size > max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * source.path.stat().st_size):
         raise UsageError(
             f"{source.name} unpacks to over {MAX_UNPACKED_BYTES >> 20} MB and over "
@@ -174,8 +164,11 @@ def _check_size(source: Source, size: int) -> None:
         )
 
 
-def as_text(source: Source, encoding: str | None) -> Text:
-    sample = _telling_bytes(source)
+def find_encoding(name: str, files: Iterable[LocalFile], encoding: str | None) -> str:
+    """The encoding that the files share. `encoding` is the value of --encoding."""
+    import chardet
+
+    sample = _telling_bytes(files)
     guess = chardet.detect(
         sample,
         include_encodings=[*_ENCODINGS, *_FOREIGN],
@@ -186,10 +179,10 @@ def as_text(source: Source, encoding: str | None) -> Text:
     if encoding is None:
         if detected is None:
             raise UsageError(
-                f"{source.name} is a binary file, or text in an encoding that cannot be told "
+                f"{name} is a binary file, or text in an encoding that cannot be told "
                 f"from its bytes. {_ADVICE}"
             )
-        return Text(source, detected)
+        return detected
     try:
         codec = codecs.lookup(encoding).name
         codec = _SUPERSETS.get(codec, codec)
@@ -200,22 +193,24 @@ def as_text(source: Source, encoding: str | None) -> Text:
     if detected and sample and guess["confidence"] > 0.2:
         # Almost any bytes are valid GB18030 or Latin-1, so decoding alone would not object.
         if reading == sample.decode(detected, "ignore").lstrip("\ufeff"):
-            return Text(source, detected)
+            return detected
         if not (detected == "big5hkscs" and codec in ("big5", "cp950")):
             raise UsageError(
-                f"{source.name} is {_ENCODINGS[detected]}, not {encoding}. Leave out --encoding."
+                f"{name} is {_ENCODINGS[detected]}, not {encoding}. Leave out --encoding."
             )
-    return Text(source, codec)
+    return codec
 
 
-def _telling_bytes(source: Source) -> bytes:
+def _telling_bytes(files: Iterable[LocalFile]) -> bytes:
     """The first lines that are not plain ASCII, however late they come. Only they differ."""
-    head = source.head()
-    if b"\0" in head:  # UTF-16 or binary, where a byte 10 need not end a line
-        return head
     sample = b""
-    with source.path.open("rb") as file:
-        while len(sample) < SAMPLE_BYTES and (lines := file.readlines(SAMPLE_BYTES)):
-            telling = itertools.filterfalse(bytes.isascii, lines)
-            sample += b"".join(t if len(t) < 1000 else t.lstrip(_ASCII) for t in telling)
+    for source in files:
+        if b"\0" in (head := source.head()):  # UTF-16 or binary, where 10 need not end a line
+            return head
+        with source.path.open("rb") as file:
+            while len(sample) < SAMPLE_BYTES and (lines := file.readlines(SAMPLE_BYTES)):
+                telling = itertools.filterfalse(bytes.isascii, lines)
+                sample += b"".join(t if len(t) < 1000 else t.lstrip(_ASCII) for t in telling)
+        if len(sample) >= SAMPLE_BYTES:
+            break
     return sample[:SAMPLE_BYTES]

@@ -1,0 +1,185 @@
+"""The names that people give to columns, and how a header differs from the rows below it."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from itertools import groupby
+from statistics import median
+
+MAX_TITLE_ROWS = 19
+SAMPLE_ROWS = 500
+
+# Each role has tiers of patterns over normalised names. An earlier tier wins.
+TEXT = (
+    "text|texta|文本",
+    "review|content|comment|sentence|tweet|body|message|utterance|phrase|(text|review|comment)s"
+    "|(review|comment|tweet|message|post|weibo|full|raw|input)(text|content|body)"
+    "|评论|評論|内容|內容|正文|句子|语句|留言"
+    "|(评论|評論|评价|評價|微博|微博中文|文本|留言|新闻|反馈|帖子)(内容|內容|正文|文本|详情)",
+)
+LABEL = (
+    "labels?|goldlabel|标签|標籤",
+    "sentiment|polarity|emotion|class|target|(sentiment|class)label|isduplicate"
+    "|情感|情绪|情緒|情感(倾向|傾向|标签|標籤|极性|类别|分类)|极性",
+    "category|intent|类别|類別|分类|分類|意图",
+    "stars?|rating|评分|評分|星级|星級",
+    "tags?",
+)
+PAIRS = (
+    ("texta", "textb"),
+    ("text", "textb"),
+    ("text", "textpair"),
+    ("text1", "text2"),
+    ("sentence1", "sentence2"),
+    ("sentencea", "sentenceb"),
+    ("1string", "2string"),
+    ("question1", "question2"),
+    ("query1", "query2"),
+    ("premise", "hypothesis"),
+    ("句子1", "句子2"),
+    ("文本1", "文本2"),
+    ("问题1", "问题2"),
+)
+_LABEL_VALUES = re.compile(
+    "pos(itive)?|neg(ative)?|neu(tral)?|true|false|yes|other|unknown"
+    "|[好中差]评|正[面向]|负[面向]|中[性立]|积极|消极|其他"
+)
+_BOOKKEEPING = re.compile(
+    r"(^|[^a-z])(id|uid|qid|guid|idx|index|url|link|date|time|timestamp|user|username|author"
+    r"|nickname|unnamed|split|fold)\d*($|[^a-z])"
+    r"|(编号|編號|序号|序號|单号|时间|時間|日期|链接|网址|用户|用户名|昵称|作者|账号)$"
+)
+_IN_A_HEADER = re.compile(
+    "|".join([*TEXT, *LABEL, *(name for pair in PAIRS for name in pair)])
+    + r"|id|index|title|column\d+|predictedlabel|reason|编号|序号|标题"
+)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_CODE = re.compile(
+    r"(https?://|www\.)[!-~]+"
+    r"|\d{1,4}[-/.年月:]\d[\d\-/.年月日时分秒:+ TZAPM]*"  # a date or a time
+    r"|(?=.*\d)[A-Za-z\d_\-.@:/]+"  # an id such as train-17
+)
+
+
+def normalised(name: str) -> str:
+    """`Comment Text`, `comment_text` and `commentText` are one name."""
+    return re.sub(r"[\s_\-#.:\"'\ufeff]", "", unicodedata.normalize("NFKC", name[:200]).lower())
+
+
+def best_named(names: list[str], tiers: tuple[str, ...]) -> list[str]:
+    """The names in the first tier that has any."""
+    for tier in tiers:
+        if found := [name for name in names if re.fullmatch(tier, normalised(name))]:
+            return found
+    return []
+
+
+def is_usual(name: str) -> bool:
+    return bool(_IN_A_HEADER.fullmatch(normalised(name)))
+
+
+def is_label_value(cell: str) -> bool:
+    return bool(_LABEL_VALUES.fullmatch(normalised(cell)))
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether the name says that its column holds ids, dates, users or links."""
+    return bool(_BOOKKEEPING.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 50 and bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def is_code(cell: str) -> bool:
+    """Whether the cell is a number, an id, a date or a link: anything but prose."""
+    return is_number(cell) or (len(cell) < 500 and bool(_CODE.fullmatch(cell.strip())))
+
+
+def filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def column_tests(rows: list[list[str]], width: int) -> dict[int, Callable[[str], bool]]:
+    """A test for each regular column: numbers, ids, dates, labels. The other columns are prose."""
+    tests: dict[int, Callable[[str], bool]] = {}
+    whole = [row for row in rows if len(row) >= width and not filled(row[width:])]
+    for column in range(width if width > 1 else 0):
+        cells = [cell for row in whole if (cell := row[column].strip())]
+        if test := _column_test(cells):
+            tests[column] = test
+    return tests
+
+
+def _column_test(cells: list[str]) -> Callable[[str], bool] | None:
+    if not cells:
+        return lambda cell: not cell.strip()
+    for test in (is_number, is_code):
+        if sum(map(test, cells)) >= 0.8 * len(cells):
+            return test
+    values = set(cells)
+    longest = max(map(len, values))
+    if all(map(is_label_value, values)):
+        return is_label_value
+    if len(values) > len(cells) / 2 or longest > 30 or re.search("[，。！？]", "".join(values)):
+        return None
+    if len(cells) > 100 and len(list(groupby(cells))) == len(values):
+        # Sorted by label, so other labels will follow the sample.
+        return lambda cell: 0 < len(cell) <= longest + 2 and cell.isascii() == cells[0].isascii()
+    return lambda cell: cell.strip() in values
+
+
+def find_header(rows: list[list[str]], stated: bool | None = None) -> int | None:
+    """The index of the header among a table's first rows. `stated` is the value of --header."""
+    if stated is False or not rows:
+        return None
+    for index, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
+        # Only a title, which is narrower, may stand above a header. Anything else is data.
+        titles = [other for other in rows[:index] if filled(other)]
+        if any(len(other) == len(row) and filled(other) >= filled(row) for other in titles):
+            continue
+        if filled(row) > bool(titles) and _is_header(row, rows[index + 1 :], bool(titles)):
+            return index
+    return next((index for index, row in enumerate(rows) if filled(row)), 0) if stated else None
+
+
+def _is_header(row: list[str], body: list[list[str]], under_titles: bool) -> bool:
+    names = {column: cell.strip() for column, cell in enumerate(row) if cell.strip()}
+    usual = sum(map(is_usual, names.values()))
+    if len(names) == 1 and any(
+        sum(map(is_usual, other)) > 1 and filled(other) > 1 and other != row for other in body[:3]
+    ):
+        return False  # a title may be one usual word too
+    if usual > 1 or (usual and all(is_usual(n) or is_bookkeeping(n) for n in names.values())):
+        return True
+    if not usual and not all(
+        len(n) <= 40 and not re.search("[，。！!]", n) for n in names.values()
+    ):
+        return False
+    body = [other for other in body if other != row]
+    tests = {c: test for c, test in column_tests(body, len(row)).items() if c in names}
+    # A name such as q1 passes for an id, so ids are no sign of data.
+    like = [c for c, test in tests.items() if test is not is_code and test(names[c])]
+    like += [c for c, name in names.items() if c not in tests and is_label_value(name)]
+    unlike = [test for c, test in tests.items() if not test(names[c]) and not test("")]
+    if usual:
+        return bool(unlike) or not (like or under_titles)
+    if len(row) == 1 or not body:
+        return False
+    prose = {c: [r[c] for r in body if len(r) > c and r[c]] for c in names if c not in tests}
+    if row == [str(number) for number in range(len(row))]:  # pandas' default names
+        return bool(prose or unlike)
+    if like or not all(re.search(r"[^\W\d]", name) for name in names.values()):
+        return False
+    if is_number in unlike:  # or else a broken label, whose text is as long as the others
+        return all(len(names[c]) <= 8 or names[c].isascii() for c in prose)
+    differs = [_is_name(names[c], cells, bool(unlike)) for c, cells in prose.items()]
+    return not under_titles and bool(differs or unlike) and all(differs)
+
+
+def _is_name(first: str, cells: list[str], suspected: bool) -> bool:
+    """Whether the first cell of a column of prose is too unlike the others to be one of them."""
+    if first.isascii() and first.isidentifier() and sum(map(str.isascii, cells)) < len(cells) / 5:
+        return True
+    lengths = list(map(len, cells))
+    return len(cells) >= 4 and len(first) < 0.75 * (median if suspected else min)(lengths)
