@@ -9,11 +9,10 @@ import pandas as pd
 
 from bert_tf.errors import UsageError
 from bert_tf.tables import header
-from bert_tf.tables.header import is_bookkeeping, is_code, is_number
+from bert_tf.tables.header import MAX_LABELS, is_bookkeeping, is_code, is_number
 from bert_tf.tables.table import Table, as_cell
 
 PROFILED_ROWS = 2000
-MAX_LABELS = 500
 MAX_NAME_BYTES = 24  # user names, places and products: eight Chinese characters
 _MEANINGS = {"text": "the text", "text_b": "the second text", "label": "the label"}
 
@@ -101,9 +100,7 @@ def _choose_by_name(table: Table, chosen: dict[str, str], need_label: bool) -> N
     def free() -> list[str]:
         return [name for name in table.column_names if name not in chosen.values()]
 
-    head = next(table.chunks(), None)
-    if head is None:
-        raise UsageError(f"{table.name} is empty: it has no rows of data.")
+    head = next(table.chunks())
 
     def holds_prose(name: str) -> bool:
         # In a scraped table, 评论 is as often the number of comments.
@@ -165,10 +162,10 @@ def _only(table: Table, role: str, candidates: list[str]) -> str:
 
 
 def _refusal(table: Table, complaint: str, role: str) -> UsageError:
-    head = next(table.chunks(), None)
+    head = next(table.chunks())
     listing = ""
     for number, name in enumerate(table.column_names[:50], 1):
-        example = next(filter(None, head.cells[name]), "") if head else ""
+        example = next(filter(None, head.cells[name]), "")
         listing += f"\n  {number}. {name}: {example[:30] + '…' * (len(example) > 30)!r}"
     return UsageError(
         f"{table.name} ({table.description}) {complaint}. "

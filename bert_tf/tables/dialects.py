@@ -1,14 +1,18 @@
 """The grammars of delimited text: which rows are valid in a dialect, and what their cells are."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
 from bert_tf.errors import UsageError
 from bert_tf.options.reading import Quoting
-from bert_tf.tables.files import TextFile
+from bert_tf.tables.files import InputFile
+from bert_tf.tables.table import CHUNK_ROWS, Rows
 
 MAX_COLUMNS = 5000  # a wider row is a long text with commas in it
 MAX_QUOTED_CHARACTERS = 32_000_000  # how far to look for the quote that closes a cell
@@ -30,51 +34,64 @@ class Stretch(NamedTuple):
     valid: bool
 
 
-@dataclass(frozen=True)
 class Dialect:
-    delimiter: str  # "\n" when a line is one cell
-    quoting: Quoting
+    def __init__(self, delimiter: str, quoting: Quoting) -> None:
+        """The delimiter is a line break when a line is one cell."""
+        self.delimiter, self.quoting = delimiter, quoting
+        self._edge, self._inside = re.escape(delimiter), _INSIDE_QUOTES[quoting]
+        cell, more = self._cell(strict=False), "{0}" if delimiter == "\n" else "*+"
+        self._row = re.compile(f"({cell}(?:{self._edge}{cell}){more}){LINE_END}")
+        self._cells = re.compile(f'(?:"({self._inside})"|({self._bare("")})){self._edge}')
+        # In an invalid row, spaces may pad a quoted cell, and a quote may be text.
+        self._loose_cells = re.compile(f'(?s)(?: *+"({self._inside})" *|(.*?)){self._edge}')
+
+    def _cell(self, strict: bool) -> str:
+        """A cell that opens a quote has to close it. Unless `strict`, others may hold quotes."""
+        bare = self._bare('"' if strict else "")
+        return self._bare("") if self.quoting == "none" else f'(?>"{self._inside}"|(?!"){bare})'
+
+    def _bare(self, barred: str) -> str:
+        first = re.escape(self.delimiter[0])
+        others = f"|(?!{self._edge}){first}" if self.delimiter[1:] else ""
+        if self.quoting == "escaped":
+            barred, others = barred + r"\\", others + rf'|\\[{first}"\\\r\n]'
+        plain = rf"[^{first}{barred}\r\n]"
+        return f"(?:{plain}++{others})*+" if others else f"{plain}*+"
 
     def stretches(
-        self, file: TextFile, width: int | None, strict: bool = False
+        self, file: InputFile, width: int | None, strict: bool = False
     ) -> Iterator[Stretch]:
-        """Judge a file a block at a time. Unless `strict`, an unquoted cell may hold a quote."""
-        cell, delimiter = self._cell(strict), re.escape(self.delimiter)
+        """Judge a file a block at a time. Without a width, a row of any width is valid."""
+        cell, edge = self._cell(strict), self._edge
         most = 0 if self.delimiter == "\n" else (width or MAX_COLUMNS) - 1
         blank = f"(?:{' *+' if most and self.delimiter != ' ' else ''}{LINE_END})*+"
-        row = f"{cell}(?:{delimiter}{cell}){{{most if width else 0},{most}}}{LINE_END}"
-        valid = re.compile(f"(?:{blank}{row})*+")
-        opened = f'"{_INSIDE_QUOTES[self.quoting]}'
-        unfinished = re.compile(rf"{blank}(?:{cell}{delimiter}){{0,{most}}}+(?:{opened}|{cell})\Z")
-        misfit = re.compile(f"{cell}(?:{delimiter}{cell}){{0,{2 * most}}}+{LINE_END}")
-        text, line, size = "", 1, 2**15
+        row = f"{cell}(?:{edge}{cell}){{{most if width else 0},{most}}}{LINE_END}"
+        valid = re.compile(f"(?:{blank}{row})++")
+        unfinished = re.compile(
+            rf'{blank}(?:{cell}{edge}){{0,{most}}}+(?:"{self._inside}|{cell})\Z'
+        )
+        misfit = re.compile(f"{cell}(?:{edge}{cell}){{0,{2 * most}}}+{LINE_END}")
+        text, line, size, more = "", 1, 2**15, "at least one block"
         with file.open() as stream:
-            while True:
+            while more:
                 more = stream.read(max(size, len(text))) + stream.readline()
                 more += stream.readline() if more.endswith("\r") else ""
                 text += more if not more or more[-1] in "\r\n" else more + "\n"
                 start, size = 0, min(2 * size, 2**20)
-                while start < len(text):
-                    found = valid.match(text, start)[0]  # type: ignore[index]
-                    if not (is_valid := bool(found)):
-                        waits = more and len(text) - start < MAX_QUOTED_CHARACTERS
-                        if waits and unfinished.match(text, start):
-                            break
-                        found = self._invalid_row(text, start, misfit, most)
-                    if is_valid or not found.isspace():
-                        yield Stretch(line, found, is_valid)
-                    line, start = line + count_lines(found), start + len(found)
-                if not more:
-                    return
+                while first := _LINE.match(text, start):
+                    rows = valid.match(text, start)
+                    may_wait = more and not rows and len(text) - start < MAX_QUOTED_CHARACTERS
+                    if may_wait and unfinished.match(text, start):
+                        break
+                    # A row of the wrong width stays whole, unless its lines are rows themselves.
+                    whole = None if rows or '"' not in first[0] else misfit.match(text, start)
+                    lines = _LINE.findall(whole[0]) if whole else []
+                    short = any(each.count(self.delimiter) < most for each in lines)
+                    found = (rows or (short and whole) or first)[0]
+                    if rows or not found.isspace():
+                        yield Stretch(line, found, bool(rows))
+                    line, start = line + _count_lines(found), start + len(found)
                 text = text[start:]
-
-    def _invalid_row(self, text: str, start: int, misfit: re.Pattern[str], most: int) -> str:
-        """One line, or a well-quoted row of the wrong width whose lines are not rows themselves."""
-        first = _LINE.match(text, start)[0]  # type: ignore[index]
-        row = misfit.match(text, start) if '"' in first else None
-        if row and any(line.count(self.delimiter) < most for line in _LINE.findall(row[0])):
-            return row[0]
-        return first
 
     def rows(self, stretch: Stretch) -> Iterator[tuple[int, list[str]]]:
         """Each row's line and cells. An empty line has one empty cell."""
@@ -83,41 +100,10 @@ class Dialect:
             if '"' not in row and (self.quoting != "escaped" or "\\" not in row):
                 yield line, row.split(self.delimiter)
             else:
-                cells = self._cell_splitters[valid].findall(row + self.delimiter)
+                cells = (self._cells if valid else self._loose_cells).findall(row + self.delimiter)
                 yield line, [self._unescaped(quoted, bare) for quoted, bare in cells]
-                line += count_lines(row)
+                line += _count_lines(row)
             line += 1
-
-    def _cell(self, strict: bool) -> str:
-        """A cell that opens a quote has to close it."""
-        if self.quoting == "none":
-            return self._bare("")
-        bare = self._bare('"' if strict else "")
-        return f'(?>"{_INSIDE_QUOTES[self.quoting]}"|(?!"){bare})'
-
-    def _bare(self, barred: str) -> str:
-        first, others = re.escape(self.delimiter[0]), []
-        if len(self.delimiter) > 1:
-            others.append(f"(?!{re.escape(self.delimiter)}){first}")
-        if self.quoting == "escaped":
-            barred += r"\\"
-            others.append(rf'\\[{first}"\\\r\n]')
-        plain = rf"[^{first}{barred}\r\n]"
-        return f"(?:{'|'.join([f'{plain}++', *others])})*+" if others else f"{plain}*+"
-
-    @cached_property
-    def _row(self) -> re.Pattern[str]:
-        cell, more = self._cell(False), "{0}" if self.delimiter == "\n" else "*+"
-        return re.compile(f"({cell}(?:{re.escape(self.delimiter)}{cell}){more}){LINE_END}")
-
-    @cached_property
-    def _cell_splitters(self) -> dict[bool, re.Pattern[str]]:
-        """By validity. In an invalid row, spaces may pad a quoted cell and a quote may be text."""
-        end, quoted = re.escape(self.delimiter), f'"({_INSIDE_QUOTES[self.quoting]})"'
-        return {
-            True: re.compile(f"(?:{quoted}|({self._bare('')})){end}"),
-            False: re.compile(f"(?s)(?: *+{quoted} *|(.*?)){end}"),
-        }
 
     def _unescaped(self, quoted: str, bare: str) -> str:
         if self.quoting == "escaped":
@@ -126,52 +112,67 @@ class Dialect:
             return re.sub(r'\\(["\\])', r"\1", quoted) or bare
         return quoted.replace('""', '"') or bare
 
+    def rows_in_bulk(self, stretch: Stretch, width: int) -> list[Rows]:
+        """Valid rows through Arrow's parser, which is many times quicker; none if it differs."""
+        text, delimiter = stretch.text, "\x1f" if width == 1 else self.delimiter
+        unusual = any(character in text for character in "\0\x1f\ufeff")
+        if unusual or self.quoting in ("escaped", "spark") or len(delimiter.encode()) > 1:
+            return []
+        names, quote = list(map(str, range(width))), self.quoting == "double" and '"'
+        cells = csv.read_csv(
+            pa.BufferReader(text.encode()),
+            csv.ReadOptions(column_names=names, block_size=4 * len(text), use_threads=False),
+            csv.ParseOptions(delimiter=delimiter, quote_char=quote, invalid_row_handler=_skip),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        ).to_pandas()
+        heights, total = np.ones(len(cells), np.int64), _count_lines(text)
+        if len(cells) < total:
+            heights += sum(column.str.count(LINE_END).to_numpy() for _, column in cells.items())
+        if heights.sum() != total:  # Arrow does not say where it skipped blank lines
+            return []
+        lines = stretch.line + heights.cumsum() - heights
+        parts = [slice(start, start + CHUNK_ROWS) for start in range(0, len(cells), CHUNK_ROWS)]
+        return [Rows(cells[part].reset_index(drop=True), lines[part]) for part in parts]
 
-def count_lines(text: str) -> int:
-    if "\r" not in text:
-        return text.count("\n")
-    return text.count("\n") + text.count("\r") - text.count("\r\n") - text.count("\r\r\n")
+
+def _skip(line_of_spaces: object) -> str:
+    return "skip"
 
 
-def judge_quoting(file: TextFile, delimiter: str, width: int, first_line: int) -> Dialect:
-    """The dialect that the whole file is valid in, or else the one that breaks the fewest rows."""
+def _count_lines(text: str) -> int:
+    lone = text.count("\r") - text.count("\r\n") - text.count("\r\r\n") if "\r" in text else 0
+    return text.count("\n") + lone
 
-    def faults(dialect: Dialect, limit: int) -> int:
-        count = 0
-        for line, _, valid in dialect.stretches(file, width, strict=True):
-            if (count := count + (not valid and line >= first_line)) >= limit:
-                break
-        return count
 
-    best = Dialect(delimiter, "double")
-    fewest, marks = 0, set()
-    for line, text, valid in best.stretches(file, width, strict=True):
-        if not valid and line >= first_line:
-            fewest += 1
-            marks |= {mark for mark in '"\\' if mark in text}
-    for quoting in ("escaped", "spark") if "\\" in marks else ():
-        other = Dialect(delimiter, quoting)  # type: ignore[arg-type]
-        # Backslashes alone are kaomoji, so escapes have to explain every fault, or some quotes.
-        limit = fewest if quoting == "spark" else min(fewest, 1)
-        if (count := faults(other, limit)) < limit:
-            best, fewest = other, count
-    literal = replace(best, quoting="none")
-    if '"' not in marks or (literal_faults := faults(literal, fewest)) >= fewest:
+def judge_quoting(file: InputFile, delimiter: str, width: int, first_line: int) -> Quoting:
+    """The quoting that the whole file is valid in, or else the one that breaks the fewest rows."""
+
+    def faults(quoting: Quoting) -> Counter[tuple[bool, bool]]:
+        """Invalid rows, by whether they hold a quote and a backslash."""
+        stretches = Dialect(delimiter, quoting).stretches(file, width, strict=True)
+        texts = (text for line, text, valid in stretches if not valid and line >= first_line)
+        return Counter(('"' in text, "\\" in text) for text in texts)
+
+    best: Quoting = "double"
+    fewest = faults(best)
+    if any(backslash for _, backslash in fewest):
+        if not faults("escaped"):
+            return "escaped"
+        if (spark := faults("spark")).total() < fewest.total():
+            best, fewest = "spark", spark
+    stray = fewest.total()
+    if not any(quote for quote, _ in fewest) or (literal := faults("none").total()) >= stray:
         return best
-
-    edge = re.escape(delimiter[-1]) + r"\r\n"
-    quoted_cell = re.compile(f'(?<![^{edge}])"{_INSIDE_QUOTES[best.quoting]}"')
-    quoted = spanning = 0
-    for _, text, valid in best.stretches(file, width, strict=True):
-        for cell in quoted_cell.findall(text) if valid else ():
-            quoted, spanning = quoted + 1, spanning + bool(count_lines(cell))
+    quoted_cell = re.compile(rf'(?<![^{re.escape(delimiter)}\r\n])"{_INSIDE_QUOTES[best]}"')
+    texts = (s.text for s in Dialect(delimiter, best).stretches(file, width, True) if s.valid)
+    spans = Counter(_count_lines(cell) > 0 for text in texts for cell in quoted_cell.findall(text))
     # Comma-separated files quote, as a rule. Many others do not, and their quotes are text.
     often_literal = delimiter not in (",", ";")
-    if quoted < fewest + often_literal and (often_literal or spanning):
-        return literal
-    if not literal_faults and (spanning or delimiter == "\t"):
+    if spans.total() < stray + often_literal and (often_literal or spans[True]):
+        return "none"
+    if not literal and width > 1 and (spans[True] or often_literal):
         raise UsageError(
-            f"{file.name} has {quoted:,} quoted cells, and {fewest:,} rows with stray quotes. Give "
-            "--quoting double if quotes enclose cells, or --quoting none if they are all text."
+            f"{file.name} has both quoted cells ({spans.total():,}) and stray quotes ({stray:,}). "
+            f"Give --quoting {best} if quotes enclose cells, or --quoting none if they are text."
         )
     return best

@@ -2,11 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from statistics import median
 
+import numpy as np
+
+from bert_tf.tables.table import Rows, Scan, unique_names
+
 MAX_TITLE_ROWS = 19
+MAX_LABELS = 500
 SAMPLE_ROWS = 500
 
 # Each role has tiers of patterns over normalised names. An earlier tier wins.
@@ -25,20 +32,11 @@ LABEL = (
     "stars?|rating|评分|評分|星级|星級",
     "tags?",
 )
+_NUMBERED = ("text", "sentence", "question", "query", "句子", "文本", "问题")
 PAIRS = (
-    ("texta", "textb"),
-    ("text", "textb"),
-    ("text", "textpair"),
-    ("text1", "text2"),
-    ("sentence1", "sentence2"),
-    ("sentencea", "sentenceb"),
-    ("1string", "2string"),
-    ("question1", "question2"),
-    ("query1", "query2"),
-    ("premise", "hypothesis"),
-    ("句子1", "句子2"),
-    ("文本1", "文本2"),
-    ("问题1", "问题2"),
+    *(("texta", "textb"), ("text", "textb"), ("text", "textpair")),
+    *((f"{stem}1", f"{stem}2") for stem in _NUMBERED),
+    *(("sentencea", "sentenceb"), ("1string", "2string"), ("premise", "hypothesis")),
 )
 _LABEL_VALUES = re.compile(
     "pos(itive)?|neg(ative)?|neu(tral)?|true|false|yes|other|unknown"
@@ -68,10 +66,8 @@ def normalised(name: str) -> str:
 
 def best_named(names: list[str], tiers: tuple[str, ...]) -> list[str]:
     """The names in the first tier that has any."""
-    for tier in tiers:
-        if found := [name for name in names if re.fullmatch(tier, normalised(name))]:
-            return found
-    return []
+    found = ([name for name in names if re.fullmatch(tier, normalised(name))] for tier in tiers)
+    return next(filter(None, found), [])
 
 
 def is_usual(name: str) -> bool:
@@ -102,13 +98,9 @@ def filled(row: list[str]) -> int:
 
 def column_tests(rows: list[list[str]], width: int) -> dict[int, Callable[[str], bool]]:
     """A test for each regular column: numbers, ids, dates, labels. The other columns are prose."""
-    tests: dict[int, Callable[[str], bool]] = {}
-    whole = [row for row in rows if len(row) >= width and not filled(row[width:])]
-    for column in range(width if width > 1 else 0):
-        cells = [cell for row in whole if (cell := row[column].strip())]
-        if test := _column_test(cells):
-            tests[column] = test
-    return tests
+    whole = [row for row in rows if len(row) >= width > 1 and not filled(row[width:])]
+    columns = ([cell for row in whole if (cell := row[c].strip())] for c in range(width))
+    return {column: test for column, test in enumerate(map(_column_test, columns)) if test}
 
 
 def _column_test(cells: list[str]) -> Callable[[str], bool] | None:
@@ -129,48 +121,63 @@ def _column_test(cells: list[str]) -> Callable[[str], bool] | None:
     return lambda cell: cell.strip() in values
 
 
-def find_header(rows: list[list[str]], stated: bool | None = None) -> int | None:
-    """The index of the header among a table's first rows. `stated` is the value of --header."""
-    if stated is False or not rows:
-        return None
-    for index, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    rows: int = 0  # of those at the top of the table: any titles, and the header itself
+    titles: int = 0
+
+    def tidying(self, scan: Scan) -> Scan:
+        """Mark repeats of the header. Under titles, blank rows are spacing and are left out."""
+
+        def tidy(repairs: Counter[str]) -> Iterator[Rows]:
+            repairs["title rows left out"] += self.titles
+            for rows in scan(repairs):
+                if self.rows > 1:
+                    repairs["blank rows left out"] += int((blank := rows.blank()).sum())
+                    rows = rows.where(~blank)
+                if filled(names := self.names[: rows.cells.shape[1]]) > 1:
+                    for row in np.flatnonzero(rows.cells.iloc[:, -1] == names[-1]).tolist():
+                        if unique_names(rows.cells.iloc[row]) == unique_names(names):
+                            rows.problems[row] = "repeats the header"
+                yield rows
+
+        return tidy
+
+
+def find_header(rows: list[list[str]], stated: bool | None) -> Header:
+    """The header among a table's first rows. `stated` is the value of --header."""
+    for index, row in enumerate([] if stated is False else rows[: MAX_TITLE_ROWS + 1]):
         # Only a title, which is narrower, may stand above a header. Anything else is data.
         titles = [other for other in rows[:index] if filled(other)]
-        if any(len(other) == len(row) and filled(other) >= filled(row) for other in titles):
-            continue
-        if filled(row) > bool(titles) and _is_header(row, rows[index + 1 :], bool(titles)):
-            return index
-    return next((index for index, row in enumerate(rows) if filled(row)), 0) if stated else None
+        below_data = any(len(t) == len(row) and filled(t) >= filled(row) for t in titles)
+        body = [other for other in rows[index + 1 :] if other != row]
+        if not below_data and filled(row) > bool(titles) and _is_header(row, body, bool(titles)):
+            return Header(row, index + 1, len(titles))
+    return Header(rows[0], 1) if stated and rows else Header([])
 
 
 def _is_header(row: list[str], body: list[list[str]], under_titles: bool) -> bool:
     names = {column: cell.strip() for column, cell in enumerate(row) if cell.strip()}
     usual = sum(map(is_usual, names.values()))
-    if len(names) == 1 and any(
-        sum(map(is_usual, other)) > 1 and filled(other) > 1 and other != row for other in body[:3]
-    ):
+    if len(names) == 1 and any(sum(map(is_usual, set(other))) > 1 for other in body[:3]):
         return False  # a title may be one usual word too
     if usual > 1 or (usual and all(is_usual(n) or is_bookkeeping(n) for n in names.values())):
         return True
-    if not usual and not all(
-        len(n) <= 40 and not re.search("[，。！!]", n) for n in names.values()
-    ):
+    if not usual and any(len(n) > 40 or re.search("[，。！!]", n) for n in names.values()):
         return False
-    body = [other for other in body if other != row]
-    tests = {c: test for c, test in column_tests(body, len(row)).items() if c in names}
+    tests = {c: t for c, t in column_tests(body, len(row)).items() if c in names and not t("")}
+    unlike = [test for c, test in tests.items() if not test(names[c])]
     # A name such as q1 passes for an id, so ids are no sign of data.
-    like = [c for c, test in tests.items() if test is not is_code and test(names[c])]
-    like += [c for c, name in names.items() if c not in tests and is_label_value(name)]
-    unlike = [test for c, test in tests.items() if not test(names[c]) and not test("")]
+    like = any(test(names[c]) for c, test in tests.items() if test is not is_code)
     if usual:
-        return bool(unlike) or not (like or under_titles)
-    if len(row) == 1 or not body:
+        return bool(unlike) or not (like or under_titles or any(map(is_label_value, row)))
+    if len(row) > 1 and row == list(map(str, range(len(row)))):  # pandas' default names
+        return len(tests) < len(row)
+    wordless = any(not re.search(r"[^\W\d]", name) for name in names.values())
+    if len(row) == 1 or like or wordless or any(map(is_label_value, row)):
         return False
     prose = {c: [r[c] for r in body if len(r) > c and r[c]] for c in names if c not in tests}
-    if row == [str(number) for number in range(len(row))]:  # pandas' default names
-        return bool(prose or unlike)
-    if like or not all(re.search(r"[^\W\d]", name) for name in names.values()):
-        return False
     if is_number in unlike:  # or else a broken label, whose text is as long as the others
         return all(len(names[c]) <= 8 or names[c].isascii() for c in prose)
     differs = [_is_name(names[c], cells, bool(unlike)) for c, cells in prose.items()]
@@ -181,5 +188,4 @@ def _is_name(first: str, cells: list[str], suspected: bool) -> bool:
     """Whether the first cell of a column of prose is too unlike the others to be one of them."""
     if first.isascii() and first.isidentifier() and sum(map(str.isascii, cells)) < len(cells) / 5:
         return True
-    lengths = list(map(len, cells))
-    return len(cells) >= 4 and len(first) < 0.75 * (median if suspected else min)(lengths)
+    return len(cells) >= 4 and len(first) < 0.75 * (median if suspected else min)(map(len, cells))

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from bert_tf.errors import UsageError
-from bert_tf.tables.files import TextFile
+from bert_tf.tables.files import InputFile
 from bert_tf.tables.header import LABEL, TEXT, best_named
 from bert_tf.tables.table import Record, Table, as_cell, in_chunks, unique_names
 from bert_tf.tables.typed_formats import read_grid
 
 MAX_KEYS = 1000
-# Given a counter of repairs: each line or position, the value there, and any problem.
-Items = Callable[[Counter[str]], Iterator[tuple[int, Any, str]]]
+Item = tuple[int, Any, str]  # a line or position, the value there, and any problem
+Items = Callable[[Counter[str]], Iterator[Item]]  # one pass, which counts its repairs
 
 _STRICT = json.JSONDecoder()
 _LENIENT = json.JSONDecoder(strict=False)  # hand-made files hold raw tabs in their strings
@@ -23,10 +23,10 @@ _OPENS_AN_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
-def read_json(file: TextFile, lines: list[str], stated: bool | None) -> Table | None:
+def read_json(file: InputFile, lines: list[str], stated: bool | None) -> Table | None:
     """None if the text is not JSON: a post may well start with `[哈哈]`."""
-    by_lines = file.local.suffix in (".jsonl", ".ndjson")
-    named = by_lines or file.local.suffix == ".json"
+    by_lines = file.suffix in (".jsonl", ".ndjson")
+    named = by_lines or file.suffix == ".json"
     rows = sum(_is_row(line, named) for line in lines)
     several = len(lines) > 1 or (by_lines and lines[0].startswith("{"))
     if several and rows >= len(lines) / 2 and lines[0].strip() not in ("[", "{"):
@@ -44,7 +44,7 @@ def read_json(file: TextFile, lines: list[str], stated: bool | None) -> Table | 
 
 def _is_row(line: str, named: bool) -> bool:
     try:
-        value = _LENIENT.decode(line.rstrip(", \r\n") if line.startswith("{") else line)
+        value = _LENIENT.decode(line.rstrip(", ") if line.startswith("{") else line)
     except _INVALID:
         return False
     if isinstance(value, list):
@@ -52,23 +52,20 @@ def _is_row(line: str, named: bool) -> bool:
     return isinstance(value, dict) or (named and not line[0].isspace())
 
 
-def _lines(file: TextFile, repairs: Counter[str]) -> Iterator[tuple[int, Any, str]]:
-    with file.open() as stream:
-        for number, line in enumerate(stream, 1):
+def _lines(file: InputFile, repairs: Counter[str]) -> Iterator[Item]:
+    for number, line in file.lines():
+        try:
+            value, problem = _STRICT.decode(line), ""
+        except _INVALID:
             try:
-                value, problem = _STRICT.decode(line), ""
+                value, problem = _LENIENT.decode(line.lstrip("\ufeff").rstrip(", ")), ""
+                repairs["JSON lines read despite a stray comma, tab or BOM"] += 1
             except _INVALID:
-                if line.isspace():
-                    continue
-                try:
-                    value, problem = _LENIENT.decode(line.lstrip("\ufeff").rstrip(", \r\n")), ""
-                    repairs["JSON lines with a stray comma, tab or BOM accepted"] += 1
-                except _INVALID:
-                    value, problem = line.rstrip("\r\n"), "is not valid JSON"
-            yield number, value, problem
+                value, problem = line, "is not valid JSON"
+        yield number, value, problem
 
 
-def _document(file: TextFile) -> list[Any]:
+def _document(file: InputFile) -> list[Any]:
     with file.open() as stream:
         content = stream.read().strip()
     values, position = [], 0
@@ -107,7 +104,7 @@ def _rows_in(value: Any) -> list[Any]:
     return next((rows for rows in wrapped if len(rows) > 1), [value])
 
 
-def _table(file: TextFile, kind: str, items: Items, stated: bool | None) -> Table:
+def _table(file: InputFile, kind: str, items: Items, stated: bool | None) -> Table:
     roles: dict[str, str] = {}
     if _is_task(next(items(Counter()), (0, None))[1]):
         kind, (items, questions) = "Label Studio's JSON", _flattened_tasks(items)
@@ -153,7 +150,7 @@ def _flattened_tasks(tasks: Items) -> tuple[Items, list[str]]:
     votes = (vote for _, task, _ in tasks(Counter()) if _is_task(task) for vote in _votes(task))
     questions = list(dict.fromkeys(name for vote in votes for name in vote))
 
-    def items(repairs: Counter[str]) -> Iterator[tuple[int, Any, str]]:
+    def items(repairs: Counter[str]) -> Iterator[Item]:
         for number, task, problem in tasks(repairs):
             if _is_task(task):
                 first, *others = _votes(task) or [{}]

@@ -3,14 +3,17 @@
 import datetime
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import accumulate, chain
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import is_object_dtype
 
 CHUNK_ROWS = 10_000
 CHUNK_CHARACTERS = 4_000_000
@@ -38,16 +41,23 @@ class Rows:
         values = self.make_values() if self.make_values else self.cells
         return values.set_axis(self.cells.columns, axis=1)
 
-    def take(self, positions: np.ndarray) -> "Rows":
-        """The rows at these positions, which must ascend."""
-        kept = positions.tolist() if self.problems else []
-        return Rows(
-            self.cells.iloc[positions].reset_index(drop=True),
-            self.lines[positions],
-            {new: self.problems[old] for new, old in enumerate(kept) if old in self.problems},
-            self.files[positions] if len(self.files) else self.files,
-            lambda: self.values.iloc[positions].reset_index(drop=True),
-        )
+    def where(self, keep: np.ndarray) -> "Rows":
+        """The rows at which `keep` is true."""
+        if keep.all():
+            return self
+        place = keep.cumsum() - 1
+        problems = {int(place[row]): why for row, why in self.problems.items() if keep[row]}
+        rows = Rows(self.cells[keep].reset_index(drop=True), self.lines[keep], problems)
+        return replace(rows, make_values=lambda: self.values[keep].reset_index(drop=True))
+
+    def select(self, names: list[str]) -> "Rows":
+        return replace(self, cells=self.cells[names], make_values=lambda: self.values[names])
+
+    def blank(self) -> np.ndarray:
+        return np.logical_and.reduce([column.str.strip() == "" for _, column in self.cells.items()])
+
+
+Scan = Callable[[Counter[str]], Iterator[Rows]]  # one pass, which counts its repairs
 
 
 @dataclass
@@ -55,14 +65,12 @@ class Table:
     name: str
     form: str  # such as "CSV, UTF-8"
     column_names: list[str]
-    scan: Callable[[Counter[str]], Iterator[Rows]] = field(repr=False)  # counts its repairs
+    scan: Scan = field(repr=False)
     has_header: bool = True
     typed: bool = False
-    # Columns whose meaning the format fixes, keyed by the fields of `Columns`.
-    roles: dict[str, str] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)  # any fields of `Columns` that are fixed
     repairs: dict[str, int] = field(default_factory=dict)  # of the last complete pass
-    may_adopt_header: bool = True
-    _adopted: list[str] | None = field(default=None, repr=False)
+    with_header: Callable[[], "Table"] | None = field(default=None, repr=False)  # reopens it
 
     @property
     def description(self) -> str:
@@ -77,29 +85,18 @@ class Table:
 
     def scanned(self, repairs: Counter[str]) -> Iterator[Rows]:
         """The chunks, before their values are brought to the whole table's types."""
-        file = None
         for rows in filter(len, self.scan(repairs)):
-            if not len(rows.files):
-                rows.files = np.broadcast_to(np.array(self.name, object), len(rows))
-            opens_file, file = rows.files[0] != file, rows.files[0]
-            if self._adopted and opens_file and list(rows.cells.iloc[0]) == self._adopted:
-                rows = rows.take(np.arange(1, len(rows)))
-            if len(rows):
-                yield replace(rows, cells=rows.cells.set_axis(self.column_names, axis=1))
+            name = np.broadcast_to(np.array(self.name, object), len(rows))
+            cells = rows.cells.set_axis(self.column_names, axis=1)
+            yield replace(rows, cells=cells, files=rows.files if len(rows.files) else name)
 
     def read(self) -> Rows:
         chunks = list(self.chunks())
-        if not chunks:
-            return Rows(pd.DataFrame(columns=self.column_names, dtype="str"), np.empty(0, np.int64))
-        problems: dict[int, str] = {}
-        start = 0
-        for rows in chunks:
-            problems.update({start + row: why for row, why in rows.problems.items()})
-            start += len(rows)
+        starts = zip(accumulate(map(len, chunks), initial=0), chunks, strict=False)
         return Rows(
             pd.concat([rows.cells for rows in chunks], ignore_index=True),
             np.concatenate([rows.lines for rows in chunks]),
-            problems,
+            {start + row: why for start, rows in starts for row, why in rows.problems.items()},
             np.concatenate([rows.files for rows in chunks]),
             # Scanned again on demand, so that nothing keeps the parsed objects alive.
             lambda: pd.concat([rows.values for rows in self.chunks()], ignore_index=True),
@@ -107,37 +104,26 @@ class Table:
 
     def adopt_header(self, wanted: Iterable[str]) -> None:
         """Take the first row as the header after all, if it holds one of the wanted names."""
-        names = set(wanted)
-        if names and self.may_adopt_header and not self.has_header:
-            first = list(next(self.chunks()).cells.iloc[0])
-            if names.intersection(unique_names(first)):
-                self.column_names, self.has_header, self._adopted = unique_names(first), True, first
+        if self.with_header and set(wanted) & set(unique_names(next(self.chunks()).cells.iloc[0])):
+            self.__dict__ = vars(self.with_header())
 
     def _values(self, rows: Rows) -> pd.DataFrame:
-        values = rows.values.copy(deep=False)
-        for name, kind in self._arrow_types.items():
-            items = as_objects(values[name])
-            values[name] = (
-                pd.Series(items, dtype=object)
-                if kind is None
-                else pd.arrays.ArrowExtensionArray(pa.array(items, kind))
-            )
-        return values
+        dtypes = self._common_dtypes
+        cast = {n: pd.Series(as_objects(rows.values[n]), dtype=dtypes[n]) for n in dtypes}
+        return pd.DataFrame(dict(rows.values.items()) | cast)
 
     @cached_property
-    def _arrow_types(self) -> dict[str, pa.DataType | None]:
-        """For each column without one dtype, a type that holds all of it exactly, or None."""
-        dtypes: dict[str, set[Any]] = {name: set() for name in self.column_names}
-        kinds: dict[str, pa.DataType | None] = dict.fromkeys(self.column_names, pa.null())
-        for rows in self.scanned(Counter()):
-            for name in self.column_names:
-                dtypes[name].add(rows.values[name].dtype)
-        loose = [n for n, seen in dtypes.items() if len(seen) > 1 or np.dtype(object) in seen]
+    def _common_dtypes(self) -> dict[str, Any]:
+        """For each column without one dtype, a dtype that holds all of it exactly."""
+        seen = {pair for rows in self.scanned(Counter()) for pair in rows.values.dtypes.items()}
+        counts = Counter(name for name, _ in seen)
+        kinds = {n: pa.null() for n, dtype in seen if is_object_dtype(dtype) or counts[n] > 1}
         # Twice, since a type that a late chunk widens must hold the early chunks too.
-        for _ in range(2 if loose else 0):
-            for rows in self.scanned(Counter()):
-                kinds = {n: _widened(kinds[n], as_objects(rows.values[n])) for n in loose}
-        return {name: pa.string() if kinds[name] == pa.null() else kinds[name] for name in loose}
+        for rows in chain(self.scanned(Counter()), self.scanned(Counter())) if kinds else ():
+            kinds = {n: _widened(kind, as_objects(rows.values[n])) for n, kind in kinds.items()}
+        return {
+            name: object if kind is None else pd.ArrowDtype(kind) for name, kind in kinds.items()
+        }
 
 
 def _widened(kind: pa.DataType | None, items: list[Any]) -> pa.DataType | None:
@@ -152,7 +138,7 @@ def _widened(kind: pa.DataType | None, items: list[Any]) -> pa.DataType | None:
     return kind if exact and "struct<>" not in str(kind) else None  # Parquet has no empty struct
 
 
-def unique_names(cells: Sequence[str]) -> list[str]:
+def unique_names(cells: Iterable[str]) -> list[str]:
     """Column names from a header: blanks become `column_N`, and repeats gain `_2`, `_3`."""
     names: dict[str, None] = {}
     for number, cell in enumerate(cells, 1):
@@ -168,28 +154,21 @@ def unique_names(cells: Sequence[str]) -> list[str]:
 def in_chunks(records: Iterable[Record], typed: bool = False) -> Iterator[Rows]:
     """Gather records of one width into chunks. Unless `typed`, every cell is a string."""
     stream = iter(records)
-    while True:
+    for first in stream:
         values: list[Any] = []
-        cells: list[str] = []
         lines: list[int] = []
-        problems: dict[int, str] = {}
-        size = 0
-        for line, row, problem in stream:
+        problems, size = {}, 0
+        for line, row, problem in chain([first], stream):
             if problem:
                 problems[len(lines)] = problem
-            if typed:
-                values += row
-                row = list(map(as_cell, row))
-            cells += row
+            values += row
             lines.append(line)
-            size += len("".join(row))
+            size += sum(map(length_hint, row))
             if len(lines) >= CHUNK_ROWS or size >= CHUNK_CHARACTERS:
                 break
-        if not lines:
-            return
-        width = len(cells) // len(lines)
-        make_values = partial(_frame, values, width, object) if typed else None
-        yield Rows(_frame(cells, width, "str"), np.array(lines), problems, make_values=make_values)
+        cells = _frame(list(map(as_cell, values)) if typed else values, len(row), "str")
+        make_values = partial(_frame, values, len(row), object) if typed else None
+        yield Rows(cells, np.array(lines), problems, make_values=make_values)
 
 
 def _frame(cells: list[Any], width: int, dtype: Any) -> pd.DataFrame:
@@ -225,8 +204,6 @@ def as_cell(value: Any) -> str:
     if isinstance(value, str):
         # Half of an emoji, cut off upstream, can be written in JSON but not in UTF-8.
         return value if value.isprintable() else value.encode(errors="ignore").decode()
-    if isinstance(value, int):
-        return str(value)
     if isinstance(value, float | np.floating):
         whole = value.is_integer() and abs(float(value)) < 1e21
         return "" if value != value else str(int(value) if whole else value)
@@ -235,8 +212,5 @@ def as_cell(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, list | tuple | dict):
-        return as_cell(_JSON.encode(value))
+        return as_cell(json.dumps(value, ensure_ascii=False, default=str))
     return "" if value is None else str(value)
-
-
-_JSON = json.JSONEncoder(ensure_ascii=False, default=str)

@@ -4,6 +4,7 @@ import datetime
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,8 @@ import pyarrow as pa
 
 from bert_tf.errors import UsageError
 from bert_tf.tables import header
-from bert_tf.tables.delimited import TITLES, tidied
-from bert_tf.tables.files import LocalFile
+from bert_tf.tables.files import InputFile
 from bert_tf.tables.table import (
-    CHUNK_CHARACTERS,
     CHUNK_ROWS,
     Record,
     Rows,
@@ -34,19 +33,16 @@ def read_frame(frame: pd.DataFrame) -> Table:
     return Table("the DataFrame", "DataFrame", names, lambda _: _as_rows(parts), typed=True)
 
 
-def read_parquet(file: LocalFile) -> Table:
+def read_parquet(file: InputFile) -> Table:
     import pyarrow.parquet as pq
-
-    def unreadable(error: Exception) -> UsageError:
-        return UsageError(f"Cannot read {file.name} as Parquet: {error}")
 
     try:
         stored = [n for n in pq.read_schema(file.path).names if not n.startswith("__index_level")]
         metadata = pq.read_metadata(file.path)
     except (pa.ArrowException, OSError) as error:
-        raise unreadable(error) from error
+        raise UsageError(f"Cannot read {file.name} as Parquet: {error}") from error
     size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
-    batch_size = max(1, min(CHUNK_ROWS, 4 * CHUNK_CHARACTERS * metadata.num_rows // max(size, 1)))
+    batch_size = max(1, min(CHUNK_ROWS, 2**24 * metadata.num_rows // max(size, 1)))
 
     def frames() -> Iterator[pd.DataFrame]:
         try:
@@ -55,10 +51,11 @@ def read_parquet(file: LocalFile) -> Table:
                     # Arrow's types keep a long id exact in a column that has gaps.
                     yield batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
         except (pa.ArrowException, OSError) as error:
-            raise unreadable(error) from error
+            raise UsageError(f"Cannot read {file.name} as Parquet: {error}") from error
 
-    names = unique_names(stored)
-    return Table(file.name, "Parquet", names, lambda _: _as_rows(frames()), typed=True)
+    return Table(
+        file.name, "Parquet", unique_names(stored), lambda _: _as_rows(frames()), typed=True
+    )
 
 
 def _as_rows(frames: Iterable[pd.DataFrame]) -> Iterator[Rows]:
@@ -76,28 +73,24 @@ def read_grid(
     """Rows of values, perhaps under titles and a header. `stated` is the value of --header."""
     first = list(islice(grid(Counter()), header.SAMPLE_ROWS))
     top = [list(map(as_cell, row)) for _, row, _ in first]
-    index = header.find_header(top, stated)
-    width = max(Counter(map(len, top)).most_common(1), default=[1])[0]
-    names = [""] * width if index is None else top[index]
+    found = header.find_header(top, stated)
+    width = len(found.names) or mode(map(len, top or [[""]]))
 
     def records(repairs: Counter[str]) -> Iterator[Record]:
-        for line, row, problem in islice(grid(repairs), 0 if index is None else index + 1, None):
-            if len(row) != len(names):
-                problem = problem or f"has {len(row)} cells where the table has {len(names)}"
-                last = len(names) - 1
-                row = [*row[:last], row[last:]] if len(row) > last else row + [None] * len(names)
-            yield line, row[: len(names)], problem
+        for line, row, problem in islice(grid(repairs), found.rows, None):
+            if len(row) != width:
+                problem = problem or f"has {len(row)} cells where the table has {width}"
+                row = [*row[: width - 1], row[width - 1 :]] if row[width:] else row + [None] * width
+            yield line, row[:width], problem
 
-    def scan(repairs: Counter[str]) -> Iterator[Rows]:
-        repairs[TITLES] += sum(map(bool, map(header.filled, top[: index or 0])))
-        for rows in in_chunks(records(repairs), typed=True):
-            yield tidied(rows, top, index, repairs)
-
-    form += f", header in row {first[index][0]}" if index else ""
-    return Table(name, form, unique_names(names), scan, has_header=index is not None, typed=True)
+    form += f", header in row {first[found.rows - 1][0]}" if found.rows > 1 else ""
+    scan = found.tidying(lambda repairs: in_chunks(records(repairs), typed=True))
+    return Table(
+        name, form, unique_names(found.names or [""] * width), scan, bool(found.rows), True
+    )
 
 
-def read_workbook(file: LocalFile, stated: bool | None) -> Table:
+def read_workbook(file: InputFile, stated: bool | None) -> Table:
     sheets = _visible_sheets(file)
 
     def table(title: str) -> Table:
@@ -110,18 +103,15 @@ def read_workbook(file: LocalFile, stated: bool | None) -> Table:
     return table(max(with_text or sheets, key=lambda title: len(sheets[title]), default=""))
 
 
-def _visible_sheets(file: LocalFile) -> dict[str, list[Record]]:
+def _visible_sheets(file: InputFile) -> dict[str, list[Record]]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    sheets = {}
+    sheets, wanted = {}, (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
     try:
         # Given a path, calamine would trust its extension.
         with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             for about in workbook.sheets_metadata:
-                if (
-                    about.typ != SheetTypeEnum.WorkSheet
-                    or about.visible != SheetVisibleEnum.Visible
-                ):
+                if (about.typ, about.visible) != wanted:
                     continue
                 sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
                 rows = zip(*map(_sheet_column, zip(*sheet.to_python(), strict=True)), strict=True)
@@ -129,10 +119,8 @@ def _visible_sheets(file: LocalFile) -> dict[str, list[Record]]:
                 if records := [(n, list(row), "") for n, row in enumerate(rows, top)]:
                     sheets[about.name] = records
     except CalamineError as error:
-        raise UsageError(
-            f"Cannot read {file.name} as a workbook: {error}. Save it as xlsx or CSV, "
-            "with no password."
-        ) from error
+        advice = "Save it as xlsx or CSV, with no password."
+        raise UsageError(f"Cannot read {file.name} as a workbook: {error}. {advice}") from error
     return sheets
 
 
