@@ -173,4 +173,4 @@ def _telling_bytes(files: list[InputFile]) -> bytes:
             while len(sample) < SAMPLE_BYTES and (lines := stream.readlines(SAMPLE_BYTES)):
                 telling = filterfalse(bytes.isascii, lines)
                 sample += b"".join(t if len(t) < 1000 else t.lstrip(_ASCII) for t in telling)
-    return sample[:SAMPLE_BYTES]
+    return sample[:SAMPLE_BYTES].replace(b"\x01", b",")  # Hive's delimiter would look binary

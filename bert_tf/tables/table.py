@@ -178,12 +178,15 @@ def _frame(cells: list[Any], width: int, dtype: Any) -> pd.DataFrame:
 def as_objects(column: pd.Series) -> list[Any]:
     """Python's own objects, with None for every kind of gap."""
     if column.dtype == object:
-        items = column.where(column.notna(), None)
-        return [item.tolist() if isinstance(item, np.ndarray) else item for item in items]
+        return list(map(_without_arrays, column.where(column.notna(), None).tolist()))
     array = pa.array(column)
     if array.type == pa.float32():  # through its shortest digits, or 0.1 would be 0.10000000149
         array = array.cast(pa.string()).cast(pa.float64())
     return array.to_pylist()
+
+
+def _without_arrays(item: Any) -> Any:
+    return list(map(_without_arrays, item.tolist())) if isinstance(item, np.ndarray) else item
 
 
 def as_cells(column: pd.Series) -> pd.Series:

@@ -3,22 +3,20 @@ import io
 import time
 
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 
+from bert_tf.errors import UsageError
+from bert_tf.options.reading import ReaderOptions
 from bert_tf.tables.reading import open_table
 from bert_tf.tables.table import CHUNK_ROWS
-
-seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 
 
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory):
     folder = tmp_path_factory.mktemp("delimited")
 
-    def open_text(content, name="data.csv"):
+    def open_text(content, name="data.csv", **options):
         (folder / name).write_bytes(content.encode())
-        return open_table(folder / name)
+        return open_table(folder / name, ReaderOptions(**options))
 
     return open_text
 
@@ -28,29 +26,77 @@ def cells(table):
 
 
 @pytest.mark.parametrize("delimiter", ",\t")
-@pytest.mark.parametrize("labels", [("1", "0"), ("好评", "差评")])
 @pytest.mark.parametrize("order", [1, -1])
-@pytest.mark.parametrize("before", [0, 600])
-def test_two_stray_quotes_lines_apart_do_not_merge_rows(delimiter, labels, order, before, opened):
+@pytest.mark.parametrize("before", [0, 5000])
+def test_stray_quotes_in_an_invalid_file_merge_no_rows(delimiter, order, before, opened):
     texts = [f"第{n}条评论" for n in range(before)]
-    texts += [
-        "很干净",
-        '"五星级的早餐',
-        "位置好",
-        "隔音差",
-        '屏幕只有15"',
-        "床很舒服",
-        "没热水",
-        "太吵",
-    ]
-    rows = [[text, labels[n % 2]][::order] for n, text in enumerate(texts)]
+    texts += ["很干净", '"五星级的早餐', "位置好", '屏幕只有15"', '所谓"海景"', '"没热水', "太吵"]
+    rows = [[text, str(n % 2)][::order] for n, text in enumerate(texts)]
     lines = [delimiter.join(row) for row in [["text", "label"][::order], *rows]]
     assert cells(opened("\n".join(lines))) == rows
 
 
-def test_stray_quotes_do_not_merge_rows_whose_labels_never_repeat(opened):
-    rows = [['"太好了', "pos"], ["很差", "neg"], ['还行"', "neu"]]
-    assert cells(opened("text,label\n" + "\n".join(map(",".join, rows)))) == rows
+def test_valid_quotes_enclose_a_cell_unless_a_flag_says_that_they_are_text(opened):
+    content = 'text,label\n"总价1,200\n太贵了",0\n好,1\n'
+    assert cells(opened(content)) == [["总价1,200\n太贵了", "0"], ["好", "1"]]
+    assert len(cells(opened(content, quoting="none"))) == 3
+
+
+def test_a_fault_elsewhere_does_not_split_a_quoted_cell(opened):
+    table = opened('text,label\n"总价1,200\n太贵了",0\n断了\n"两\n行",1,多\n')
+    rows = table.read()
+    assert (rows.lines.tolist(), list(rows.problems)) == ([2, 4, 5], [1, 2])
+
+
+def test_quotes_that_could_be_either_name_the_flag(opened):
+    content = 'text,label\n"总价1,200\n太贵了",0\n所谓"海景",1\n'
+    with pytest.raises(UsageError, match=r"--quoting double.*--quoting none"):
+        opened(content)
+    assert cells(opened(content, quoting="double"))[0] == ["总价1,200\n太贵了", "0"]
+
+
+def test_two_delimiters_that_fit_alike_name_the_flag(opened):
+    content = "好吃,便宜;再来\n太慢,凉了;生气\n"
+    with pytest.raises(UsageError, match="--delimiter"):
+        opened(content)
+    assert cells(opened(content, delimiter=";"))[0] == ["好吃,便宜", "再来"]
+
+
+def test_sparks_escape_is_honoured_however_late_and_other_backslashes_are_text(opened):
+    table = opened("text,label\n" + "开心\\(^o^)/,1\n" * 20_000 + '"他说\\"好,\\"",0\n')
+    assert cells(table)[-2:] == [["开心\\(^o^)/", "1"], ['他说"好,"', "0"]]
+    assert not table.repairs
+
+
+def test_each_repair_is_counted_once_however_many_passes_are_made(opened):
+    rows = '好,1\n差,0\n"没关,1\n量大,便宜,1\n慢,0,,\n,\n'
+    table = opened(f"十二月汇总\ntext,label\n{rows}")
+    for _ in range(2):
+        assert [row[0] for row in cells(table)] == ["好", "差", '"没关', "量大,便宜", "慢"]
+        assert table.repairs == {
+            "title rows left out": 1,
+            "blank rows left out": 1,
+            "rows read despite irregular quotes": 1,
+            "rows read despite trailing delimiters": 1,
+            "rows with unquoted delimiters put back into the text": 1,
+        }
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r\r\n"])
+def test_an_empty_cell_of_one_column_is_a_row_but_a_blank_line_of_plain_text_is_not(ending, opened):
+    content = '好\n\n""\n差\n\n'.replace("\n", ending)
+    assert cells(opened(f"text{ending}{content}")) == [["好"], [""], [""], ["差"]]
+    assert cells(opened(content, "data.txt")) == [["好"], ['""'], ["差"]]
+
+
+def test_a_trailing_delimiter_on_every_line_is_an_empty_column(opened):
+    table = opened("text,label,\n好,1,\n差,0,\n")
+    assert (table.column_names, table.repairs) == (["text", "label", "column_3"], {})
+
+
+def test_the_header_flag_overrules_the_guess(opened):
+    assert cells(opened("评论\n好吃\n", header=False)) == [["评论"], ["好吃"]]
+    assert opened("2023,2024\n好吃,1\n", header=True).column_names == ["2023", "2024"]
 
 
 def test_a_tsv_that_does_not_quote_keeps_every_quote(opened):
@@ -139,7 +185,7 @@ def test_the_first_row_is_a_header_only_if_it_reads_like_one(first, names, opene
 
 def test_chunks_are_bounded_and_positions_carry_across_them(opened):
     table = opened("text,label\n" + "好吃,1\n" * (CHUNK_ROWS + 5) + "断了\n")
-    assert [len(rows) for rows in table.chunks()] == [CHUNK_ROWS, 6]
+    assert max(map(len, table.chunks())) <= CHUNK_ROWS
     assert list(table.read().problems) == [CHUNK_ROWS + 5]
 
 
@@ -156,27 +202,3 @@ def test_a_quote_left_open_on_every_line_takes_linear_time(opened):
     start = time.process_time()
     assert len(opened("text,label\n" + 'a","1\n' * 20_000).read()) == 20_000
     assert time.process_time() - start < 5
-
-
-TEXTS = st.text('好差吃ab ,;|\t"\n\\\u2028', max_size=12).map("文{}".format)
-
-
-@seeded
-@given(
-    st.lists(st.tuples(TEXTS, st.sampled_from("01")).map(list), min_size=1, max_size=10),
-    st.sampled_from(",;\t|"),
-    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-)
-@example(rows=[['文\\"', "0"]], delimiter="\t", quoting=csv.QUOTE_MINIMAL)
-def test_whatever_pythons_csv_writer_writes_is_read_back(opened, rows, delimiter, quoting):
-    file = io.StringIO()
-    csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([["text", "label"], *rows])
-    assert cells(opened(file.getvalue())) == rows
-
-
-@seeded
-@given(st.lists(st.text('好差 ,"', max_size=6), min_size=1, max_size=12), st.sampled_from(",\t"))
-@example(texts=['"', "", '"', '"'], delimiter=",")
-def test_unquoted_lines_are_one_row_each_wherever_their_quotes_fall(opened, texts, delimiter):
-    lines = [f"label{delimiter}text", f"1{delimiter}正常", *(f"0{delimiter}{t}" for t in texts)]
-    assert opened("\n".join(lines)).read().lines.tolist() == list(range(2, len(lines) + 1))

@@ -90,8 +90,6 @@ FORMS = {
     "backslashes": lambda: FRAME.to_csv(
         index=False, doublequote=False, escapechar="\\", quoting=csv.QUOTE_ALL
     ),
-    "trailing delimiter": lambda: FRAME.assign(**{" ": ""}).to_csv(index=False),
-    "trailing tab": lambda: FRAME.assign(end="").to_csv(index=False, header=False, sep="\t"),
     "gzip": lambda: gzip.compress(CSV),
     "bzip2": lambda: bz2.compress(CSV),
     "zip": lambda: zipped({"folder/data.csv": CSV}),
@@ -243,8 +241,8 @@ def test_a_bad_file_gets_one_message_that_names_it(kind, saved):
         open_table(saved(content))
 
 
-def test_a_folder_and_a_missing_file_are_told_apart(tmp_path):
-    with pytest.raises(UsageError, match="is a folder"):
+def test_an_empty_folder_and_a_missing_file_are_told_apart(tmp_path):
+    with pytest.raises(UsageError, match="holds no files"):
         open_table(tmp_path)
     with pytest.raises(UsageError, match="does not exist"):
         open_table(tmp_path / "absent.csv")

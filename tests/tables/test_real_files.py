@@ -1,3 +1,4 @@
+import csv
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,8 @@ AWKWARD = ROOT / "tests/fixtures/awkward"
 DATA = support.PUBLIC_DATA
 USUAL = Columns("text", None, "label")
 CHNSENTICORP = Columns("text_a", None, "label")
+SENTENCES = Columns("sentence", None, "label")
+FEW_SHOT = [f"{split}_{n}" for split in ("train", "dev") for n in range(5)]
 HEADERLESS = Columns("column_1", None, "column_2")
 
 
@@ -34,6 +37,19 @@ HEADERLESS = Columns("column_1", None, "column_2")
         ("sst2/train.tsv", 6920, HEADERLESS),
         ("sst2/dev.tsv", 872, HEADERLESS),
         ("google_bert/mrpc/dev.tsv", 408, Columns("#1 String", "#2 String", "Quality")),
+        ("sst5/train.txt", 8544, USUAL),
+        ("sst5/dev.txt", 1101, USUAL),
+        ("sst5/test.txt", 2210, USUAL),
+        ("duee/train.csv", 11_958, Columns("content", None, "label")),
+        ("duee/test.csv", 1498, Columns("content", None, "label")),
+        ("shopping_8k.csv", 8000, Columns("review", None, "label")),
+        ("asap_sample.csv", 100, Columns("reviewbody", None, "star")),
+        *((f"fewclue/eprstmt/{name}.json", 32, SENTENCES) for name in FEW_SHOT),
+        *((f"fewclue/tnews/{name}.json", 240, SENTENCES) for name in FEW_SHOT),
+        ("fewclue/eprstmt/test_public.json", 610, SENTENCES),
+        ("fewclue/tnews/test_public.json", 2010, SENTENCES),
+        ("fewclue/eprstmt/unlabeled.json", 19_565, Columns("sentence")),
+        ("fewclue/tnews/unlabeled.json", 20_000, Columns("sentence")),
         ("hit_stopwords.txt", 767, Columns("column_1")),
     ],
 )
@@ -42,11 +58,54 @@ def test_public_data_reads_whole_with_no_flags(name, count, columns):
         pytest.skip(f"{name} is not in BERT_TF_DATA")
     table = open_table(DATA / name)
     rows = table.read()
-    assert (len(rows), rows.problems) == (count, {})
+    assert (len(rows), rows.problems, table.repairs) == (count, {}, {})
     assert choose_columns(table, need_label=columns.label is not None) == columns
     if table.description.startswith("TSV"):
         lines = (DATA / name).read_text(encoding="utf-8").rstrip("\n").split("\n")
         assert rows.cells.values.tolist() == [line.split("\t") for line in lines[-count:]]
+    elif table.description.startswith("CSV"):
+        with open(DATA / name, encoding="utf-8-sig", newline="") as file:
+            assert rows.cells.values.tolist() == list(csv.reader(file))[1:]
+
+
+@pytest.mark.parametrize("windows", [False, True])
+@pytest.mark.parametrize(
+    ("name", "labels", "extra"),
+    [
+        ("doccano.jsonl", ['["好评"]', '["差评"]'], 2),
+        ("label_studio.json", ['["好评"]', '["差评"]'], 0),
+        ("fasttext.txt", ["好评", "差评"], 0),
+        ("label_then_space.txt", ["好评", "差评"], 0),
+        ("bang_separated.txt", ["好评", "差评"], 0),
+        ("hive_000000_0", ["好评", "差评"], 1),
+    ],
+)
+def test_other_tools_files_hold_the_same_examples(name, labels, extra, windows, tmp_path):
+    content = (AWKWARD / name).read_text(encoding="utf-8")
+    saved = content.replace("\n", "\r\n").encode("gbk") if windows else content.encode()
+    (tmp_path / name).write_bytes(saved)
+    table = open_table(tmp_path / name)
+    columns, rows = choose_columns(table), table.read()
+    lines = (AWKWARD / "label_then_space.txt").read_text(encoding="utf-8").splitlines()
+    assert rows.cells[columns.text].tolist()[:12] == [line[3:] for line in lines]
+    assert rows.cells[columns.label].tolist()[:12] == labels * 6
+    assert (len(rows), rows.problems, table.repairs) == (12 + extra, {}, {})
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "row", "text"),
+    [
+        ("multiline_cells.csv", 12, 10, "总价1,200\n太贵了"),
+        ("header_word.csv", 6, 2, "评论"),
+        ("null_row.jsonl", 3, 1, ""),
+        ("tags_in_a_cell.tsv", 12, 0, "送得快，味道也好"),
+        ("tags_in_columns.csv", 12, 0, "送得快，味道也好"),
+    ],
+)
+def test_valid_files_keep_every_row(name, count, row, text):
+    table = open_table(AWKWARD / name)
+    texts = table.read().cells[choose_columns(table, need_label=False).text]
+    assert (len(texts), texts[row], table.repairs) == (count, text, {})
 
 
 def test_a_stray_quote_is_kept_and_swallows_nothing():
@@ -73,9 +132,9 @@ def test_chinese_windows_text_keeps_its_euro_sign_and_rare_characters(encoding):
     assert texts[-1] == "𠮷野家开门了"
 
 
-def test_the_reader_loads_neither_tensorflow_nor_scikit_learn():
+def test_the_reader_loads_no_slow_library():
     code = (
         "import sys, bert_tf.tables.public, bert_tf.tables.columns;"
-        "assert not {'tensorflow', 'keras', 'sklearn'} & set(sys.modules)"
+        "assert not {'tensorflow', 'keras', 'sklearn', 'scipy', 'pooch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
