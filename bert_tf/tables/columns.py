@@ -25,21 +25,19 @@ class Columns:
     group: str | None = None
 
 
-@dataclass(frozen=True)
 class _Profile:
     """A summary of the cells of a column that are not blank."""
 
-    name: str
-    count: int
-    distinct: int
-    length: float  # in UTF-8 bytes, which weigh a Chinese character like a short word
-    numbers: bool
-    codes: bool
-    fractions: bool
-
-    @property
-    def repeats(self) -> bool:
-        return self.distinct <= min(MAX_LABELS, 0.7 * self.count)
+    def __init__(self, name: str, column: pd.Series) -> None:
+        cells = [item for cell in column.str[:600].str.strip() for item in _items(cell) if item]
+        self.name, self.count, self.distinct = name, len(cells), len(set(cells))
+        # In UTF-8 bytes, which weigh a Chinese character like a short word.
+        self.length = sum(len(cell.encode()) for cell in cells) / max(len(cells), 1)
+        numbers = [float(cell) for cell in cells if is_number(cell)]
+        self.numbers = len(numbers) > 0.8 * len(cells)
+        self.fractions = sum(not number.is_integer() for number in numbers) > len(cells) / 2
+        self.codes = sum(map(is_code, cells)) > 0.8 * len(cells)
+        self.repeats = self.distinct <= min(MAX_LABELS, 0.7 * self.count)
 
 
 def choose_columns(
@@ -58,13 +56,9 @@ def choose_columns(
     A name found in the first row of a headerless table makes that row the header, so read
     `table.column_names` and the rows after this call.
     """
-    flags = {
-        "text": text_column,
-        "text_b": text_b_column,
-        "label": label_column,
-        "group": group_column,
-    }
-    given = {role: str(name).strip() for role, name in flags.items() if name is not None}
+    flags = (text_column, text_b_column, label_column, group_column)
+    roles = zip(("text", "text_b", "label", "group"), flags, strict=True)
+    given = {role: str(name).strip() for role, name in roles if name is not None}
     earlier = asdict(prefer) if prefer else {}
     preferred = {r: n for r, n in earlier.items() if n and not re.fullmatch(r"column_\d+", n)}
     table.adopt_header(n for n in [*given.values(), *preferred.values()] if not n.isdecimal())
@@ -100,11 +94,10 @@ def _choose_by_name(table: Table, chosen: dict[str, str], need_label: bool) -> N
     def free() -> list[str]:
         return [name for name in table.column_names if name not in chosen.values()]
 
-    head = next(table.chunks())
+    head = next(table.chunks()).cells[:500]
 
     def holds_prose(name: str) -> bool:
-        # In a scraped table, 评论 is as often the number of comments.
-        found = _profile(name, head.cells[name].iloc[:500])
+        found = _Profile(name, head[name])  # when scraped, 评论 is as often a count of comments
         return found.count > 0 and not found.numbers
 
     by_key = {header.normalised(name): name for name in reversed(table.column_names)}
@@ -131,7 +124,7 @@ def _choose_by_contents(table: Table, chosen: dict[str, str], need_label: bool, 
     def free() -> list[_Profile]:
         return [found for found in profiles() if found.name not in chosen.values()]
 
-    if "text" not in chosen and len(table.column_names) == 1 and not chosen:
+    if len(table.column_names) == 1 and not chosen:
         chosen["text"] = table.column_names[0]
     if "text" not in chosen and "text_b" not in chosen and pair:
         texts = _likely_texts(free(), wanted=2)
@@ -143,47 +136,28 @@ def _choose_by_contents(table: Table, chosen: dict[str, str], need_label: bool, 
         others = [found for found in free() if not found.repeats or found.length > MAX_NAME_BYTES]
         chosen["text_b"] = _only(table, "text_b", _likely_texts(others))
     if need_label and "label" not in chosen:
-        chosen["label"] = _only(
-            table, "label", [] if "group" in table.roles else _likely_labels(free())
-        )
+        fixed = "group" in table.roles  # ECISA's sentence ids are few, but are no labels
+        chosen["label"] = _only(table, "label", [] if fixed else _likely_labels(free()))
 
 
 def _only(table: Table, role: str, candidates: list[str]) -> str:
     if len(candidates) == 1:
         return candidates[0]
-    if candidates:
-        listed = ", ".join(map(repr, candidates))
-        raise _refusal(
-            table, f"has several columns that could be {_MEANINGS[role]}: {listed}", role
-        )
     if role == "text_b" and "group" in table.roles:
         raise UsageError(f"A second text is needed. Add --context to take it from {table.name}.")
-    raise _refusal(table, f"has no column that looks like {_MEANINGS[role]}", role)
+    meaning, listed = _MEANINGS[role], ", ".join(map(repr, candidates))
+    several = f"has several columns that could be {meaning}: {listed}"
+    raise _refusal(table, several if listed else f"has no column that looks like {meaning}", role)
 
 
 def _refusal(table: Table, complaint: str, role: str) -> UsageError:
-    head = next(table.chunks())
-    listing = ""
+    head, listing = next(table.chunks()), ""
     for number, name in enumerate(table.column_names[:50], 1):
         example = next(filter(None, head.cells[name]), "")
         listing += f"\n  {number}. {name}: {example[:30] + '…' * (len(example) > 30)!r}"
     return UsageError(
         f"{table.name} ({table.description}) {complaint}. "
         f"Choose one with --{role}_column, by name or number:{listing}"
-    )
-
-
-def _profile(name: str, column: pd.Series) -> _Profile:
-    cells = [item for cell in column.str[:600].str.strip() for item in _items(cell) if item]
-    most = 0.8 * len(cells)
-    return _Profile(
-        name,
-        len(cells),
-        len(set(cells)),
-        sum(len(cell.encode()) for cell in cells) / max(len(cells), 1),
-        numbers=sum(map(is_number, cells)) > most,
-        codes=sum(map(is_code, cells)) > most,
-        fractions=sum(is_number(c) and not float(c).is_integer() for c in cells) > len(cells) / 2,
     )
 
 
@@ -200,14 +174,12 @@ def _profile_columns(table: Table) -> list[_Profile]:
     sample = pd.DataFrame(columns=table.column_names, dtype="str")
     step = 1
     for rows in table.chunks():
-        cells = rows.cells
-        if len(rows.problems) < len(rows):
-            cells = cells.drop(index=list(rows.problems))
+        cells = rows.cells.drop(index=list(rows.problems) if len(rows.problems) < len(rows) else [])
         # Drawn at random: every second row of alternating labels would be one class.
         sample = pd.concat([sample, cells.sample(-(-len(cells) // step), random_state=0)])
         while len(sample) > 2 * PROFILED_ROWS:
             sample, step = sample.sample(frac=0.5, random_state=0), 2 * step
-    return [_profile(name, sample[name]) for name in table.column_names]
+    return [_Profile(name, sample[name]) for name in table.column_names]
 
 
 def _likely_texts(profiles: list[_Profile], wanted: int = 1) -> list[str]:

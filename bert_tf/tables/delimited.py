@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, groupby, islice
 
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from bert_tf.errors import UsageError
 from bert_tf.options.reading import ReaderOptions
 from bert_tf.tables import header
-from bert_tf.tables.dialects import Dialect, Stretch, judge_quoting
+from bert_tf.tables.dialects import LONG_STRETCH, Dialect, Stretch, judge_quoting
 from bert_tf.tables.files import InputFile
 from bert_tf.tables.table import Record, Rows, Table, in_chunks, unique_names
 from bert_tf.tables.writing import without_formula_guards
@@ -104,16 +105,16 @@ def read_delimited(sample: Sample, options: ReaderOptions) -> Table:
     file, delimiter = sample.file, sample.dialect.delimiter
     unquoted = sample.is_plain or options.delimiter == "none" or delimiter in ("\x01", "_!_")
     quoting = options.quoting or ("none" if unquoted else None)
-    judged = quoting or judge_quoting(file, delimiter, sample.width, sample.header_line)
-    if judged != sample.dialect.quoting:
-        sample = Sample(file, Dialect(delimiter, judged), options.header, sample.skip)
+    judge = partial(judge_quoting, file, delimiter, sample.width, sample.header_line)
+    dialect = Dialect(delimiter, quoting) if quoting else judge()
+    sample = Sample(file, dialect, options.header, sample.skip)
     top, width = sample.header_line, sample.width
     # The mark of the files that `csv_bytes` writes for Excel.
     guarded = file.encoding == "utf-8-sig" and delimiter in (",", "\n") and not unquoted
     names = pd.Series(sample.header.names[:width] or [""] * width, dtype="str")
 
     def scan(repairs: Counter[str]) -> Iterator[Rows]:
-        stretches = (s for s in sample.dialect.stretches(file, width) if s.valid or s.line > top)
+        stretches = (s for s in dialect.stretches(file, width) if s.valid or s.line > top)
         for rows in _parsed(stretches, sample, repairs):
             rows = rows.where(rows.lines > top)
             if guarded:
@@ -124,7 +125,7 @@ def read_delimited(sample: Sample, options: ReaderOptions) -> Table:
             yield rows.where(~rows.blank()) if sample.is_plain else rows
 
     form = _FORMS.get(delimiter, f"cells between {delimiter!r}")
-    form += "" if quoting or judged == "double" else f", quoting {judged}"
+    form += "" if quoting or dialect.quoting == "double" else f", quoting {dialect.quoting}"
     form += f", {file.encoding_name}" + (f", header on line {top}" if top > 1 else "")
     columns = unique_names(list(without_formula_guards(names) if guarded else names))
     return Table(file.name, form, columns, sample.header.tidying(scan), bool(sample.header.rows))
@@ -139,11 +140,12 @@ def _parsed(stretches: Iterable[Stretch], sample: Sample, repairs: Counter[str])
                 elif len(cells) == sample.width:  # or else a blank line
                     yield line, cells, ""
 
-    # A short stretch is not worth a call to Arrow.
-    for long, group in groupby(stretches, lambda s: s.valid and len(s.text) > 30_000):
-        for part in ([stretch] for stretch in group) if long else [group]:
-            bulk = long and sample.dialect.rows_in_bulk(*part, sample.width)
-            yield from bulk or in_chunks(records(part))
+    for long, group in groupby(stretches, lambda s: s.valid and len(s.text) > LONG_STRETCH):
+        if not long:
+            yield from in_chunks(records(group))
+            continue
+        for each in group:
+            yield from sample.dialect.rows_in_bulk(each, sample.width) or in_chunks(records([each]))
 
 
 def _repaired(cells: list[str], sample: Sample, repairs: Counter[str]) -> tuple[list[str], str]:

@@ -16,9 +16,10 @@ from bert_tf.tables.table import CHUNK_ROWS, Rows
 
 MAX_COLUMNS = 5000  # a wider row is a long text with commas in it
 MAX_QUOTED_CHARACTERS = 32_000_000  # how far to look for the quote that closes a cell
+LONG_STRETCH = 30_000  # characters; a shorter one is not worth a call to Arrow
 LINE_END = r"(?:\r?\r?\n|\r)"  # Python's csv module writes CR CR LF to a text file on Windows
 _LINE = re.compile(rf"[^\r\n]*+{LINE_END}")
-_INSIDE_QUOTES = {
+_INSIDE_QUOTES: dict[Quoting, str] = {
     "double": r'(?:[^"]++|"")*+',
     "escaped": r'(?:[^"\\]++|""|\\["\\])*+',
     "spark": r'(?:[^"\\]++|\\[\s\S])*+',
@@ -38,6 +39,8 @@ class Dialect:
     def __init__(self, delimiter: str, quoting: Quoting) -> None:
         """The delimiter is a line break when a line is one cell."""
         self.delimiter, self.quoting = delimiter, quoting
+        # By width and line, the length of long stretches known to be valid: one for each block.
+        self._judged: dict[tuple[int | None, int], int] = {}
         self._edge, self._inside = re.escape(delimiter), _INSIDE_QUOTES[quoting]
         cell, more = self._cell(strict=False), "{0}" if delimiter == "\n" else "*+"
         self._row = re.compile(f"({cell}(?:{self._edge}{cell}){more}){LINE_END}")
@@ -66,7 +69,7 @@ class Dialect:
         most = 0 if self.delimiter == "\n" else (width or MAX_COLUMNS) - 1
         blank = f"(?:{' *+' if most and self.delimiter != ' ' else ''}{LINE_END})*+"
         row = f"{cell}(?:{edge}{cell}){{{most if width else 0},{most}}}{LINE_END}"
-        valid = re.compile(f"(?:{blank}{row})++")
+        valid = re.compile(f"(?:{blank}{row})*+")
         unfinished = re.compile(
             rf'{blank}(?:{cell}{edge}){{0,{most}}}+(?:"{self._inside}|{cell})\Z'
         )
@@ -79,19 +82,27 @@ class Dialect:
                 text += more if not more or more[-1] in "\r\n" else more + "\n"
                 start, size = 0, min(2 * size, 2**20)
                 while first := _LINE.match(text, start):
-                    rows = valid.match(text, start)
-                    may_wait = more and not rows and len(text) - start < MAX_QUOTED_CHARACTERS
-                    if may_wait and unfinished.match(text, start):
-                        break
-                    # A row of the wrong width stays whole, unless its lines are rows themselves.
-                    whole = None if rows or '"' not in first[0] else misfit.match(text, start)
-                    lines = _LINE.findall(whole[0]) if whole else []
-                    short = any(each.count(self.delimiter) < most for each in lines)
-                    found = (rows or (short and whole) or first)[0]
-                    if rows or not found.isspace():
-                        yield Stretch(line, found, bool(rows))
+                    end = start + self._judged.get((width, line), 0)
+                    if strict or not start < end <= len(text):
+                        end = valid.match(text, start).end()  # type: ignore[union-attr]
+                    if end - start > LONG_STRETCH:
+                        self._judged[width, line] = end - start
+                    if not (found := text[start:end]):
+                        may_wait = more and len(text) - start < MAX_QUOTED_CHARACTERS
+                        if may_wait and unfinished.match(text, start):
+                            break
+                        whole = misfit.match(text, start) if '"' in first[0] else None
+                        found = self._invalid_row(first[0], whole, most)
+                    if end > start or not found.isspace():
+                        yield Stretch(line, found, end > start)
                     line, start = line + _count_lines(found), start + len(found)
                 text = text[start:]
+
+    def _invalid_row(self, first_line: str, whole: re.Match[str] | None, delimiters: int) -> str:
+        """A quoted row of the wrong width stays whole, unless its lines are rows themselves."""
+        lines = _LINE.findall(whole[0]) if whole else []
+        short = any(line.count(self.delimiter) < delimiters for line in lines)
+        return "".join(lines) if short else first_line
 
     def rows(self, stretch: Stretch) -> Iterator[tuple[int, list[str]]]:
         """Each row's line and cells. An empty line has one empty cell."""
@@ -106,23 +117,25 @@ class Dialect:
             line += 1
 
     def _unescaped(self, quoted: str, bare: str) -> str:
-        if self.quoting == "escaped":
-            return re.sub(r'(?s)\\(.)|"(")', r"\1\2", quoted) or re.sub(r"(?s)\\(.)", r"\1", bare)
-        if self.quoting == "spark":  # any other backslash is text, as in \(^o^)/
-            return re.sub(r'\\(["\\])', r"\1", quoted) or bare
-        return quoted.replace('""', '"') or bare
+        if self.quoting == "escaped" and not quoted:
+            return re.sub(r"(?s)\\(.)", r"\1", bare)
+        # Any other backslash is text, as in \(^o^)/.
+        escape = '"(")' if self.quoting == "double" else r'(?:\\|"(?="))(["\\])'
+        return re.sub(escape, r"\1", quoted) if '"' in quoted or "\\" in quoted else quoted or bare
 
     def rows_in_bulk(self, stretch: Stretch, width: int) -> list[Rows]:
         """Valid rows through Arrow's parser, which is many times quicker; none if it differs."""
         text, delimiter = stretch.text, "\x1f" if width == 1 else self.delimiter
         unusual = any(character in text for character in "\0\x1f\ufeff")
-        if unusual or self.quoting in ("escaped", "spark") or len(delimiter.encode()) > 1:
+        if unusual or self.quoting == "spark" or len(delimiter.encode()) > 1:
             return []
-        names, quote = list(map(str, range(width))), self.quoting == "double" and '"'
+        names = list(map(str, range(width)))
+        marks = {"quote_char": self.quoting != "none" and '"'}
+        marks["escape_char"] = self.quoting == "escaped" and "\\"
         cells = csv.read_csv(
             pa.BufferReader(text.encode()),
             csv.ReadOptions(column_names=names, block_size=4 * len(text), use_threads=False),
-            csv.ParseOptions(delimiter=delimiter, quote_char=quote, invalid_row_handler=_skip),
+            csv.ParseOptions(delimiter=delimiter, invalid_row_handler=lambda _: "skip", **marks),
             csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         ).to_pandas()
         heights, total = np.ones(len(cells), np.int64), _count_lines(text)
@@ -135,44 +148,39 @@ class Dialect:
         return [Rows(cells[part].reset_index(drop=True), lines[part]) for part in parts]
 
 
-def _skip(line_of_spaces: object) -> str:
-    return "skip"
-
-
 def _count_lines(text: str) -> int:
     lone = text.count("\r") - text.count("\r\n") - text.count("\r\r\n") if "\r" in text else 0
     return text.count("\n") + lone
 
 
-def judge_quoting(file: InputFile, delimiter: str, width: int, first_line: int) -> Quoting:
-    """The quoting that the whole file is valid in, or else the one that breaks the fewest rows."""
+def judge_quoting(file: InputFile, delimiter: str, width: int, first_line: int) -> Dialect:
+    """The dialect that the whole file is valid in, or else the one that breaks the fewest rows."""
 
-    def faults(quoting: Quoting) -> Counter[tuple[bool, bool]]:
-        """Invalid rows, by whether they hold a quote and a backslash."""
-        stretches = Dialect(delimiter, quoting).stretches(file, width, strict=True)
-        texts = (text for line, text, valid in stretches if not valid and line >= first_line)
-        return Counter(('"' in text, "\\" in text) for text in texts)
+    def faults(dialect: Dialect) -> Iterator[str]:
+        stretches = dialect.stretches(file, width, strict=True)
+        return (text for line, text, valid in stretches if not valid and line >= first_line)
 
-    best: Quoting = "double"
-    fewest = faults(best)
-    if any(backslash for _, backslash in fewest):
-        if not faults("escaped"):
-            return "escaped"
-        if (spark := faults("spark")).total() < fewest.total():
-            best, fewest = "spark", spark
-    stray = fewest.total()
-    if not any(quote for quote, _ in fewest) or (literal := faults("none").total()) >= stray:
+    best, escaped, spark, literal = (Dialect(delimiter, way) for way in _INSIDE_QUOTES)
+    marks = Counter(m for text in faults(best) for m in ("", '"', "\\", '\\"') if m in text)
+    stray = marks[""]  # which every invalid row holds
+    if marks["\\"] and next(faults(escaped), None) is None:
+        return escaped
+    if marks['\\"'] and (count := sum(1 for _ in faults(spark))) < stray:
+        best, stray = spark, count
+    if not stray or not marks['"']:
         return best
-    quoted_cell = re.compile(rf'(?<![^{re.escape(delimiter)}\r\n])"{_INSIDE_QUOTES[best]}"')
-    texts = (s.text for s in Dialect(delimiter, best).stretches(file, width, True) if s.valid)
+    quoted_cell = re.compile(rf'(?<![^{re.escape(delimiter)}\r\n])"{_INSIDE_QUOTES[best.quoting]}"')
+    texts = (text for _, text, valid in best.stretches(file, width, True) if valid and '"' in text)
     spans = Counter(_count_lines(cell) > 0 for text in texts for cell in quoted_cell.findall(text))
     # Comma-separated files quote, as a rule. Many others do not, and their quotes are text.
     often_literal = delimiter not in (",", ";")
-    if spans.total() < stray + often_literal and (often_literal or spans[True]):
-        return "none"
-    if not literal and width > 1 and (spans[True] or often_literal):
+    if not (often_literal or spans[True]) or (count := sum(1 for _ in faults(literal))) >= stray:
+        return best
+    if spans.total() < stray + often_literal:
+        return literal
+    if count == 0 and width > 1:
         raise UsageError(
             f"{file.name} has both quoted cells ({spans.total():,}) and stray quotes ({stray:,}). "
-            f"Give --quoting {best} if quotes enclose cells, or --quoting none if they are text."
+            f"Give --quoting {best.quoting} if quotes enclose cells, or --quoting none if not."
         )
     return best

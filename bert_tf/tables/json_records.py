@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from bert_tf.errors import UsageError
@@ -55,7 +56,8 @@ def _is_row(line: str, named: bool) -> bool:
 def _lines(file: InputFile, repairs: Counter[str]) -> Iterator[Item]:
     for number, line in file.lines():
         try:
-            value, problem = _STRICT.decode(line), ""
+            value, end = _STRICT.raw_decode(line := line.strip(" \t"))  # quicker than `decode`
+            value, problem = value if end == len(line) else _STRICT.decode(line), ""
         except _INVALID:
             try:
                 value, problem = _LENIENT.decode(line.lstrip("\ufeff").rstrip(", ")), ""
@@ -134,9 +136,8 @@ def _table(file: InputFile, kind: str, items: Items, stated: bool | None) -> Tab
                 row = [value if column == home else None for column in range(len(keys))]
                 yield number, row, problem or "is not a JSON object"
 
-    return Table(
-        file.name, form, names, lambda r: in_chunks(records(r), True), typed=True, roles=roles
-    )
+    table = Table(file.name, form, names, lambda repairs: in_chunks(records(repairs), typed=True))
+    return replace(table, typed=True, roles=roles)
 
 
 def _is_task(value: Any) -> bool:

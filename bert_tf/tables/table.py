@@ -121,9 +121,7 @@ class Table:
         # Twice, since a type that a late chunk widens must hold the early chunks too.
         for rows in chain(self.scanned(Counter()), self.scanned(Counter())) if kinds else ():
             kinds = {n: _widened(kind, as_objects(rows.values[n])) for n, kind in kinds.items()}
-        return {
-            name: object if kind is None else pd.ArrowDtype(kind) for name, kind in kinds.items()
-        }
+        return {n: object if kind is None else pd.ArrowDtype(kind) for n, kind in kinds.items()}
 
 
 def _widened(kind: pa.DataType | None, items: list[Any]) -> pa.DataType | None:
@@ -163,7 +161,7 @@ def in_chunks(records: Iterable[Record], typed: bool = False) -> Iterator[Rows]:
                 problems[len(lines)] = problem
             values += row
             lines.append(line)
-            size += sum(map(length_hint, row))
+            size += sum(map(length_hint, row)) if typed else len("".join(row))
             if len(lines) >= CHUNK_ROWS or size >= CHUNK_CHARACTERS:
                 break
         cells = _frame(list(map(as_cell, values)) if typed else values, len(row), "str")
@@ -177,8 +175,8 @@ def _frame(cells: list[Any], width: int, dtype: Any) -> pd.DataFrame:
 
 def as_objects(column: pd.Series) -> list[Any]:
     """Python's own objects, with None for every kind of gap."""
-    if column.dtype == object:
-        return list(map(_without_arrays, column.where(column.notna(), None).tolist()))
+    if not isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind != "f":
+        return list(map(_without_arrays, column.astype(object).where(column.notna(), None)))
     array = pa.array(column)
     if array.type == pa.float32():  # through its shortest digits, or 0.1 would be 0.10000000149
         array = array.cast(pa.string()).cast(pa.float64())
@@ -191,13 +189,13 @@ def _without_arrays(item: Any) -> Any:
 
 def as_cells(column: pd.Series) -> pd.Series:
     """`as_cell` of each value, left to Arrow wherever it writes the same."""
-    if column.dtype != object and column.dtype.kind in "iuf":
+    if column.dtype.kind in "iuf":
         cells = pd.Series(pa.array(column).cast(pa.string()), column.index, "str").fillna("")
         if column.dtype.kind == "f":  # Arrow and Python start to write exponents at other sizes
             odd = cells.str.contains(r"[en]|0\.0000|^-0$")
             cells[odd] = [as_cell(float(cell)) for cell in cells[odd].tolist()]
         return cells
-    if column.dtype != object and column.dtype.type is str:
+    if column.dtype.type is str:
         return column.astype("str").fillna("")
     return pd.Series(map(as_cell, as_objects(column)), column.index, "str")
 
@@ -207,6 +205,8 @@ def as_cell(value: Any) -> str:
     if isinstance(value, str):
         # Half of an emoji, cut off upstream, can be written in JSON but not in UTF-8.
         return value if value.isprintable() else value.encode(errors="ignore").decode()
+    if isinstance(value, int):
+        return str(value)
     if isinstance(value, float | np.floating):
         whole = value.is_integer() and abs(float(value)) < 1e21
         return "" if value != value else str(int(value) if whole else value)

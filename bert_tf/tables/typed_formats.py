@@ -12,24 +12,15 @@ import pandas as pd
 import pyarrow as pa
 
 from bert_tf.errors import UsageError
-from bert_tf.tables import header
+from bert_tf.tables import header, table
 from bert_tf.tables.files import InputFile
-from bert_tf.tables.table import (
-    CHUNK_ROWS,
-    Record,
-    Rows,
-    Table,
-    as_cell,
-    as_cells,
-    in_chunks,
-    unique_names,
-)
+from bert_tf.tables.table import Record, Rows, Table, as_cell, as_cells, in_chunks, unique_names
 
 
 def read_frame(frame: pd.DataFrame) -> Table:
     unnamed = isinstance(frame.columns, pd.RangeIndex)
     names = unique_names(["" if unnamed else as_cell(name) for name in frame.columns])
-    parts = [frame.iloc[start : start + CHUNK_ROWS] for start in range(0, len(frame), CHUNK_ROWS)]
+    parts = [frame.iloc[n : n + table.CHUNK_ROWS] for n in range(0, len(frame), table.CHUNK_ROWS)]
     return Table("the DataFrame", "DataFrame", names, lambda _: _as_rows(parts), typed=True)
 
 
@@ -42,7 +33,7 @@ def read_parquet(file: InputFile) -> Table:
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"Cannot read {file.name} as Parquet: {error}") from error
     size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
-    batch_size = max(1, min(CHUNK_ROWS, 2**24 * metadata.num_rows // max(size, 1)))
+    batch_size = max(1, min(table.CHUNK_ROWS, 2**24 * metadata.num_rows // max(size, 1)))
 
     def frames() -> Iterator[pd.DataFrame]:
         try:
@@ -53,9 +44,8 @@ def read_parquet(file: InputFile) -> Table:
         except (pa.ArrowException, OSError) as error:
             raise UsageError(f"Cannot read {file.name} as Parquet: {error}") from error
 
-    return Table(
-        file.name, "Parquet", unique_names(stored), lambda _: _as_rows(frames()), typed=True
-    )
+    names = unique_names(stored)
+    return Table(file.name, "Parquet", names, lambda _: _as_rows(frames()), typed=True)
 
 
 def _as_rows(frames: Iterable[pd.DataFrame]) -> Iterator[Rows]:
@@ -85,22 +75,21 @@ def read_grid(
 
     form += f", header in row {first[found.rows - 1][0]}" if found.rows > 1 else ""
     scan = found.tidying(lambda repairs: in_chunks(records(repairs), typed=True))
-    return Table(
-        name, form, unique_names(found.names or [""] * width), scan, bool(found.rows), True
-    )
+    names = unique_names(found.names or [""] * width)
+    return Table(name, form, names, scan, has_header=bool(found.rows), typed=True)
 
 
 def read_workbook(file: InputFile, stated: bool | None) -> Table:
     sheets = _visible_sheets(file)
 
-    def table(title: str) -> Table:
+    def read(title: str) -> Table:
         others = ", ".join(repr(other) for other in sheets if other != title)
         form = f"workbook, sheet {title!r}" + (f" (not read: {others})" if others else "")
         return read_grid(file.name, form, lambda _: sheets.get(title, []), stated)
 
-    with_text = [t for t in sheets if header.best_named(table(t).column_names, header.TEXT)]
+    with_text = [t for t in sheets if header.best_named(read(t).column_names, header.TEXT)]
     # Notes and summaries are shorter than the data that they describe.
-    return table(max(with_text or sheets, key=lambda title: len(sheets[title]), default=""))
+    return read(max(with_text or sheets, key=lambda title: len(sheets[title]), default=""))
 
 
 def _visible_sheets(file: InputFile) -> dict[str, list[Record]]:

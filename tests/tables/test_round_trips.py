@@ -84,8 +84,8 @@ def test_columns_that_are_all_awkward(delimiter, tmp_path):
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONE])
 def test_backslash_escapes(quoting, tmp_path):
     rng = random.Random(quoting)
-    for _ in range(CASES):
-        rows = [*awkward_rows(rng, 8), ['他说"好"吃', "1"]]
+    for count in [*[8] * CASES, 10_000]:
+        rows = [*awkward_rows(rng, count), ['他说"好"吃', "1"]]
         dialect = {"quoting": quoting, "doublequote": False, "escapechar": "\\"}
         content = as_csv([HEADERS[0], *rows], **dialect)
         assert read(tmp_path / "data.csv", content) == rows, content
