@@ -18,7 +18,7 @@ from bert_tf.tables.table import Record, Rows, Table, in_chunks, unique_names
 from bert_tf.tables.writing import without_formula_guards
 
 _RARE_IN_PROSE = ("\x01", "_!_", "\t")
-_DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)  # as Excel reads it
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*(\n|$)', re.IGNORECASE)  # as Excel reads it
 _NAMED = {"tab": "\t", r"\t": "\t", "space": " ", "none": "\n", r"\x01": "\x01", r"\001": "\x01"}
 _FORMS = {"\t": "TSV", ",": "CSV", ";": "CSV with semicolons", "\n": "one text a line"}
 
@@ -28,7 +28,7 @@ class Sample:
 
     def __init__(self, file: InputFile, dialect: Dialect, stated: bool | None, skip: int) -> None:
         self.file, self.dialect, self.skip = file, dialect, skip
-        parsed = chain.from_iterable(map(dialect.rows, dialect.stretches(file, None)))
+        parsed = chain.from_iterable(map(dialect.rows, dialect.stretches(file)))
         wanted = ((n, row) for n, row in parsed if n > skip and (row[1:] or row[0].strip()))
         first = list(islice(wanted, header.SAMPLE_ROWS))
         self.rows = [row for _, row in first]
@@ -107,7 +107,8 @@ def read_delimited(sample: Sample, options: ReaderOptions) -> Table:
     quoting = options.quoting or ("none" if unquoted else None)
     judge = partial(judge_quoting, file, delimiter, sample.width, sample.header_line)
     dialect = Dialect(delimiter, quoting) if quoting else judge()
-    sample = Sample(file, dialect, options.header, sample.skip)
+    if dialect.quoting != sample.dialect.quoting:
+        sample = Sample(file, dialect, options.header, sample.skip)
     top, width = sample.header_line, sample.width
     # The mark of the files that `csv_bytes` writes for Excel.
     guarded = file.encoding == "utf-8-sig" and delimiter in (",", "\n") and not unquoted

@@ -40,7 +40,7 @@ class Dialect:
         """The delimiter is a line break when a line is one cell."""
         self.delimiter, self.quoting = delimiter, quoting
         # By width and line, the length of long stretches known to be valid: one for each block.
-        self._judged: dict[tuple[int | None, int], int] = {}
+        self._judged: dict[tuple[int, int], int] = {}
         self._edge, self._inside = re.escape(delimiter), _INSIDE_QUOTES[quoting]
         cell, more = self._cell(strict=False), "{0}" if delimiter == "\n" else "*+"
         self._row = re.compile(f"({cell}(?:{self._edge}{cell}){more}){LINE_END}")
@@ -51,7 +51,8 @@ class Dialect:
     def _cell(self, strict: bool) -> str:
         """A cell that opens a quote has to close it. Unless `strict`, others may hold quotes."""
         bare = self._bare('"' if strict else "")
-        return self._bare("") if self.quoting == "none" else f'(?>"{self._inside}"|(?!"){bare})'
+        quoted = f'(?>"{self._inside}"|(?!{"" if self.delimiter == " " else " *+"}"){bare})'
+        return self._bare("") if self.quoting == "none" else quoted
 
     def _bare(self, barred: str) -> str:
         first = re.escape(self.delimiter[0])
@@ -61,18 +62,14 @@ class Dialect:
         plain = rf"[^{first}{barred}\r\n]"
         return f"(?:{plain}++{others})*+" if others else f"{plain}*+"
 
-    def stretches(
-        self, file: InputFile, width: int | None, strict: bool = False
-    ) -> Iterator[Stretch]:
+    def stretches(self, file: InputFile, width: int = 0, strict: bool = False) -> Iterator[Stretch]:
         """Judge a file a block at a time. Without a width, a row of any width is valid."""
         cell, edge = self._cell(strict), self._edge
         most = 0 if self.delimiter == "\n" else (width or MAX_COLUMNS) - 1
         blank = f"(?:{' *+' if most and self.delimiter != ' ' else ''}{LINE_END})*+"
         row = f"{cell}(?:{edge}{cell}){{{most if width else 0},{most}}}{LINE_END}"
         valid = re.compile(f"(?:{blank}{row})*+")
-        unfinished = re.compile(
-            rf'{blank}(?:{cell}{edge}){{0,{most}}}+(?:"{self._inside}|{cell})\Z'
-        )
+        open_row = re.compile(rf'{blank}(?:{cell}{edge}){{0,{most}}}+(?:"{self._inside}|{cell})\Z')
         misfit = re.compile(f"{cell}(?:{edge}{cell}){{0,{2 * most}}}+{LINE_END}")
         text, line, size, more = "", 1, 2**15, "at least one block"
         with file.open() as stream:
@@ -89,7 +86,7 @@ class Dialect:
                         self._judged[width, line] = end - start
                     if not (found := text[start:end]):
                         may_wait = more and len(text) - start < MAX_QUOTED_CHARACTERS
-                        if may_wait and unfinished.match(text, start):
+                        if may_wait and open_row.match(text, start):
                             break
                         whole = misfit.match(text, start) if '"' in first[0] else None
                         found = self._invalid_row(first[0], whole, most)

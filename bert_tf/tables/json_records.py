@@ -108,23 +108,21 @@ def _rows_in(value: Any) -> list[Any]:
 
 def _table(file: InputFile, kind: str, items: Items, stated: bool | None) -> Table:
     roles: dict[str, str] = {}
-    if _is_task(next(items(Counter()), (0, None))[1]):
+    if _is_task(first := next(items(Counter()), (0, None))[1]):
         kind, (items, questions) = "Label Studio's JSON", _flattened_tasks(items)
         roles = {"label": questions[0]} if len(questions) == 1 else {}
     form = f"{kind}, {file.encoding_name}"
     keys: dict[str, Any] = {}
-    has_arrays = False
     for _, value, _ in items(Counter()):  # all of them, since a key may first appear late
-        if not isinstance(value, dict):
-            has_arrays |= isinstance(value, list)
-        elif keys.update(value) or len(keys) > MAX_KEYS:
+        keys |= value if isinstance(value, dict) else {}
+        if len(keys) > MAX_KEYS:
             raise UsageError(f"{file.name} has over {MAX_KEYS} keys. Give one object a row.")
 
     def arrays(repairs: Counter[str]) -> Iterator[Record]:
         return ((n, v if isinstance(v, list) else [v], problem) for n, v, problem in items(repairs))
 
-    if not keys:
-        return read_grid(file.name, form, arrays, stated if has_arrays else bool(stated))
+    if not keys:  # a list of texts has no header
+        return read_grid(file.name, form, arrays, stated if isinstance(first, list) else False)
     names = unique_names([as_cell(key) for key in keys])
     home = names.index((best_named(names, TEXT) or names)[0])
 
@@ -155,7 +153,7 @@ def _flattened_tasks(tasks: Items) -> tuple[Items, list[str]]:
         for number, task, problem in tasks(repairs):
             if _is_task(task):
                 first, *others = _votes(task) or [{}]
-                agree = all(_unordered(other) == _unordered(first) for other in others)
+                agree = all(other == first for other in others)
                 given = {"id": task.get("id"), **task["data"]}
                 task = {f"data.{k}" if k in questions else k: v for k, v in given.items()}
                 task |= {name: first.get(name) if agree else None for name in questions}
@@ -171,14 +169,11 @@ def _votes(task: dict[str, Any]) -> list[dict[str, Any]]:
     for annotation in task["annotations"]:
         if isinstance(annotation, dict) and not annotation.get("was_cancelled"):
             votes.append({})
-            for result in annotation.get("result") or []:
+            for result in (r for r in annotation.get("result") or [] if isinstance(r, dict)):
                 kind, value = result.get("type"), result.get("value") or {}
                 if kind in ("choices", "rating", "number", "taxonomy") and "start" not in value:
                     answer = value.get(kind)
-                    paths = kind == "taxonomy" and list(map("##".join, answer or []))
-                    votes[-1][result.get("from_name", kind)] = paths or answer
+                    if isinstance(answer, list):  # sorted, since the order of clicks means nothing
+                        answer = sorted(map("##".join if kind == "taxonomy" else str, answer))
+                    votes[-1][str(result.get("from_name", kind))] = answer
     return votes
-
-
-def _unordered(vote: dict[str, Any]) -> dict[str, Any]:
-    return {k: sorted(map(str, v)) if isinstance(v, list) else v for k, v in vote.items()}

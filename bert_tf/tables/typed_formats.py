@@ -69,7 +69,7 @@ def read_grid(
     def records(repairs: Counter[str]) -> Iterator[Record]:
         for line, row, problem in islice(grid(repairs), found.rows, None):
             if len(row) != width:
-                problem = problem or f"has {len(row)} cells where the table has {width}"
+                problem = problem or f"has a width of {len(row)} where the table has {width}"
                 row = [*row[: width - 1], row[width - 1 :]] if row[width:] else row + [None] * width
             yield line, row[:width], problem
 

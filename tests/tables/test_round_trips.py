@@ -4,11 +4,13 @@ import csv
 import io
 import json
 import random
+import re
 
 import openpyxl
 import pandas as pd
 import pytest
 
+from bert_tf.errors import UsageError
 from bert_tf.options.reading import ReaderOptions
 from bert_tf.tables.columns import choose_columns
 from bert_tf.tables.reading import open_table
@@ -155,3 +157,18 @@ def test_real_reviews_with_line_breaks_put_in(delimiter, header, tmp_path):
     assert read(tmp_path / "data.csv", content) == frame.values.tolist()
     table = open_table(tmp_path / "data.csv")
     assert choose_columns(table).text == table.column_names[0]
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_file_written_with_no_quoting_loses_no_line(delimiter, tmp_path):
+    rng = random.Random(delimiter)
+    for _ in range(3 * CASES):
+        texts = [f"<{n}>".join(rng.choices(["", "好", " ", ",", '"', "\\"], k=2)) for n in range(8)]
+        lines = [f"label{delimiter}text", *(f"{rng.choice('01')}{delimiter}{t}" for t in texts)]
+        (path := tmp_path / "data.csv").write_text("\n".join(lines), encoding="utf-8")
+        try:
+            found = "".join(open_table(path).read().cells.values.ravel())
+        except UsageError as error:
+            assert "--quoting" in str(error)
+        else:
+            assert re.findall(r"<(\d)>", found) == list("01234567")
