@@ -1,4 +1,4 @@
-"""The one exception for mistakes that a user can put right, and a job's orderly stop."""
+"""The one exception for what a user can put right, how failures become it, and an orderly stop."""
 
 import contextlib
 from collections.abc import Iterator
@@ -26,3 +26,21 @@ def needing_extra(extra: str = "") -> Iterator[None]:
         raise UsageError(
             f"This needs the package {error.name}. From bert_tf's folder: pip install {target}"
         ) from error
+
+
+@contextlib.contextmanager
+def explained(action: str, path: str, *library_errors: type[Exception]) -> Iterator[None]:
+    """Turn a full disk, a missing permission or a damaged file into a plain message."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UsageError(f"Cannot {action} {path}: {error.strerror or error}.") from error
+    except Exception as error:
+        # TensorFlow's OpError is known by its code, without importing it.
+        if not (hasattr(error, "error_code") or isinstance(error, library_errors)):
+            raise
+        # A bucket names the missing permission after the first line.
+        cause = " ".join(str(error).split())[:600] or type(error).__name__
+        raise UsageError(f"Cannot {action} {path}: {cause}") from error

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 
 GLOB_CHARACTERS = frozenset("*?[]\\")
 
@@ -64,23 +64,6 @@ def is_among(source: object, paths: Iterable[str]) -> bool:
     names = source if isinstance(source, tuple) else [source]
     given = {os.path.realpath(name) for name in names if isinstance(name, str)}
     return not given.isdisjoint(map(os.path.realpath, paths))
-
-
-@contextlib.contextmanager
-def explained(action: str, path: str) -> Iterator[None]:
-    """Turn a full disk, a missing permission or a damaged file into a plain message."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise UsageError(f"Cannot {action} {path}: {error.strerror or error}.") from error
-    except Exception as error:
-        if not hasattr(error, "error_code"):  # TensorFlow's OpError, known without importing it.
-            raise
-        # A bucket names the missing permission after the first line.
-        cause = " ".join(str(error).split())[:600] or type(error).__name__
-        raise UsageError(f"Cannot {action} {path}: {cause}") from error
 
 
 @contextlib.contextmanager

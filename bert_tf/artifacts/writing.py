@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from bert_tf.artifacts import storage
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 
 LOCK_FILE, STAGING_FOLDER = ".lock", ".partial"
 LEASE_SECONDS = 60.0
@@ -35,7 +35,7 @@ def replacing(path: str) -> Iterator[str]:
     storage.make_folder(folder)
     # A bucket's files are guarded by the lease on their folder.
     lock = _file_lock(hidden + LOCK_FILE, path) if local else contextlib.nullcontext()
-    with lock, _fresh_folder(hidden + STAGING_FOLDER) as stage, storage.explained("write", path):
+    with lock, _fresh_folder(hidden + STAGING_FOLDER) as stage, explained("write", path):
         yield (partial := storage.join(stage, name))
         if local and os.path.exists(target):
             shutil.copymode(target, partial)  # A private file stays private.
@@ -47,7 +47,7 @@ def whole_file(path: str) -> Iterator[BinaryIO]:
     with (
         replacing(path) as partial,
         storage.opened(partial, "wb") as file,
-        storage.explained("write", path),
+        explained("write", path),
     ):
         yield file
         file.flush()
@@ -143,7 +143,7 @@ def _file_lock(path: str, output: str, wait: bool = False) -> Iterator[None]:
     """The system frees it however the process ends."""
     import filelock  # Slow to import, and predicting one text writes nothing.
 
-    with storage.explained("write", output):
+    with explained("write", output):
         try:
             held = filelock.FileLock(path).acquire(blocking=wait)
         except filelock.Timeout:

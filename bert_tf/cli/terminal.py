@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from bert_tf.artifacts.storage import explained
+from bert_tf.errors import explained
 from bert_tf.progress import Advance, Progress
 
 if TYPE_CHECKING:

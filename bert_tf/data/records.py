@@ -10,7 +10,7 @@ from bert_tf.artifacts import storage
 from bert_tf.artifacts.folders import RECORDS
 from bert_tf.data.dataset import SPLIT_FILES, Dataset
 from bert_tf.data.examples import Examples
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 from bert_tf.progress import Advance
 from bert_tf.text.graph_engine import pad, unpad
 from bert_tf.text.settings import Sequences
@@ -38,7 +38,7 @@ def write_records(examples: Examples, path: str, length: int, advance: Advance) 
         name = path if total == 1 else f"{path}-{shard:05d}-of-{total:05d}"
         start, end = shard * SHARD_EXAMPLES, min((shard + 1) * SHARD_EXAMPLES, len(examples))
         with (
-            storage.explained("write", name),
+            explained("write", name),
             tf.io.TFRecordWriter(name) as writer,
             ThreadPoolExecutor(2) as pool,  # More would only outrun the writer.
         ):
@@ -89,7 +89,7 @@ def _message(name: str, **fields: tf.Tensor) -> tf.Tensor:
 
 def record_length(paths: list[str]) -> int:
     """The length to which the first record is padded."""
-    with storage.explained("read", paths[0]):
+    with explained("read", paths[0]):
         for record in tf.data.TFRecordDataset(paths).take(1).as_numpy_iterator():
             feature = tf.train.Example.FromString(record).features.feature["input_ids"]
             return len(feature.int64_list.value)
@@ -108,7 +108,7 @@ def read_records(
         "is_real_example": tf.io.FixedLenFeature([], tf.int64, default_value=1),
     }
     parts = []
-    with storage.explained("read", paths[0]):
+    with explained("read", paths[0]):
         for records in tf.data.TFRecordDataset(paths).batch(512):
             features = tf.io.parse_example(records, spec)
             real = features["is_real_example"].numpy() > 0

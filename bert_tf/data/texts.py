@@ -39,9 +39,8 @@ def open_columns(
         labels = prefer.labels
     choices |= {"text_column": options.text_column, "text_b_column": options.text_b_column}
     # Each label column is chosen as if it were the only one.
-    earlier = prefer and dataclasses.replace(prefer, more_labels=())
     first, *others = (
-        choose_columns(table, label_column=name, prefer=earlier, **choices) for name in labels
+        choose_columns(table, label_column=name, prefer=prefer, **choices) for name in labels
     )
     columns = dataclasses.replace(first, more_labels=tuple(x.label for x in others if x.label))
     if len({*columns.labels, *columns.texts}) < len(columns.labels) + len(columns.texts):

@@ -14,7 +14,7 @@ from bert_tf.artifacts.tags import TAG_JOINER
 from bert_tf.artifacts.target import Ordinal, Target
 from bert_tf.artifacts.task import Task
 from bert_tf.data.packing import pack
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 from bert_tf.text.graph_engine import GraphEncoder, unpad
 from bert_tf.text.settings import Sequences
 from bert_tf.training.run import Run
@@ -109,7 +109,7 @@ def write_saved_model(run: Run, folder: str, samples: Sequence[Sequence[str]]) -
         signatures["serving_default"] = module.from_text
     else:
         del module.from_text
-    with storage.explained("write", folder), storage.without_glob_characters(folder) as path:
+    with explained("write", folder), storage.without_glob_characters(folder) as path:
         tf.saved_model.save(
             module,
             path,
@@ -144,7 +144,7 @@ def _write_warmup(path: str, task: Task, samples: Sequence[Sequence[str]]) -> No
     for size in (1, len(samples[0])) if task.text.tokenizes_in_graph else ():
         texts = (np.array(segment[:size], object) for segment in samples)
         requests.append(("serving_default", dict(zip(task.text_names, texts, strict=True))))
-    with storage.explained("write", path), tf.io.TFRecordWriter(path) as writer:
+    with explained("write", path), tf.io.TFRecordWriter(path) as writer:
         for signature, inputs in requests:
             log = prediction_log_pb2.PredictionLog()
             log.predict_log.request.model_spec.signature_name = signature

@@ -17,6 +17,7 @@ from bert_tf.artifacts.folders import check_output_file
 from bert_tf.artifacts.target import Target
 from bert_tf.artifacts.task import Columns
 from bert_tf.data.texts import NO_TEXT_LEFT, open_texts, text_problems, warn_of_repairs
+from bert_tf.errors import explained
 from bert_tf.inference.predictor import Predictor, score_texts
 from bert_tf.options.predict import PredictOptions
 from bert_tf.progress import Progress
@@ -119,7 +120,7 @@ def output_table(path: str | None, plain_csv: bool, inputs: Iterable[object]) ->
     else:
         destination = contextlib.nullcontext(sys.stdout.buffer)
     suffix = os.path.splitext(path or "")[1].lower() or ".csv"
-    with destination as file, storage.explained("write", path or "standard output"):
+    with destination as file, explained("write", path or "standard output"):
         with table_writer(file, suffix, for_excel=not plain_csv) as write:
             yield write
         file.flush()
@@ -168,7 +169,7 @@ def _journaled(predictor: Predictor, output: str, progress: Progress) -> Iterato
             if is_whole:
                 progress.warn(f"{path} is damaged. Scoring again from where it is.")
             entry = key + predictor.probabilities(*segments).tobytes()
-            with storage.explained("write", path):
+            with explained("write", path):
                 file.truncate(start)
                 file.seek(start)
                 file.write(entry + hashlib.sha256(entry).digest())

@@ -9,7 +9,7 @@ import yaml
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
 from bert_tf.artifacts import storage
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 from bert_tf.modeling.config import BertConfig
 from bert_tf.pretrained.weights import Tensors
 
@@ -98,7 +98,7 @@ def write_model_garden(tensors: Tensors, config: BertConfig, prefix: str) -> Non
     # A dict is saved with its keys as the edges' names, just as an object with its attributes.
     root = tf.train.Checkpoint(encoder=tree)
     root.model = root.encoder
-    with storage.explained("write", prefix):
+    with explained("write", prefix):
         root.write(prefix)
 
 

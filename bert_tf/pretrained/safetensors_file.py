@@ -11,7 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from bert_tf.artifacts import storage, writing
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 from bert_tf.pretrained.weights import HEAD_BIAS, HEAD_WEIGHTS, Tensors, fingerprint
 
 _HASH = "bert_tf_sha256"
@@ -37,15 +37,13 @@ def write_safetensors(tensors: Tensors, path: str) -> None:
     if not storage.is_local(path):
         writing.write_bytes(path, safetensors.numpy.save(tensors, header))
         return
-    try:  # Straight to the file, which saves two copies of the weights in memory.
-        with writing.replacing(path) as partial:
-            # The library's file is private to its owner, unlike the rest of the run.
-            Path(partial).touch()
-            usual_mode = os.stat(partial).st_mode
-            safetensors.numpy.save_file(tensors, partial, header)
-            os.chmod(partial, usual_mode)
-    except safetensors.SafetensorError as error:
-        raise UsageError(f"Cannot write {path}: {error}") from error
+    # Straight to the file, which saves two copies of the weights in memory.
+    with explained("write", path, safetensors.SafetensorError), writing.replacing(path) as partial:
+        # The library's file is private to its owner, unlike the rest of the run.
+        Path(partial).touch()
+        usual_mode = os.stat(partial).st_mode
+        safetensors.numpy.save_file(tensors, partial, header)
+        os.chmod(partial, usual_mode)
 
 
 def read_safetensors(path: str) -> Tensors:

@@ -13,7 +13,7 @@ from bert_tf.artifacts import storage
 from bert_tf.artifacts.folders import RUN
 from bert_tf.artifacts.stored_model import WEIGHTS_FILE, StoredModel, find_model
 from bert_tf.artifacts.task import read_vocabulary
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 from bert_tf.modeling.config import BertConfig
 from bert_tf.pretrained import hub, model_garden
 from bert_tf.pretrained.safetensors_file import read_safetensors
@@ -193,7 +193,7 @@ def _read_weights(path: str) -> Tensors:
     prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path)
     folder, name = os.path.split(prefix)
     with (
-        storage.explained("read the checkpoint", prefix),
+        explained("read the checkpoint", prefix),
         storage.without_glob_characters(folder) as folder,
     ):
         try:

@@ -2,11 +2,11 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
 from functools import cache
 
 import pandas as pd
 
+from bert_tf.artifacts.task import Columns
 from bert_tf.errors import UsageError
 from bert_tf.tables import header
 from bert_tf.tables.header import MAX_LABELS, is_bookkeeping, is_code, is_number
@@ -14,15 +14,8 @@ from bert_tf.tables.table import Table, as_cell
 
 PROFILED_ROWS = 2000
 MAX_NAME_BYTES = 24  # user names, places and products: eight Chinese characters
+_ROLES = ("text", "text_b", "label", "group")
 _MEANINGS = {"text": "the text", "text_b": "the second text", "label": "the label"}
-
-
-@dataclass(frozen=True)
-class Columns:
-    text: str
-    text_b: str | None = None
-    label: str | None = None
-    group: str | None = None
 
 
 class _Profile:
@@ -57,9 +50,8 @@ def choose_columns(
     `table.column_names` and the rows after this call.
     """
     flags = (text_column, text_b_column, label_column, group_column)
-    roles = zip(("text", "text_b", "label", "group"), flags, strict=True)
-    given = {role: str(name).strip() for role, name in roles if name is not None}
-    earlier = asdict(prefer) if prefer else {}
+    given = {r: str(n).strip() for r, n in zip(_ROLES, flags, strict=True) if n is not None}
+    earlier = {role: getattr(prefer, role, None) for role in _ROLES}
     preferred = {r: n for r, n in earlier.items() if n and not re.fullmatch(r"column_\d+", n)}
     table.adopt_header(n for n in [*given.values(), *preferred.values()] if not n.isdecimal())
 
@@ -76,7 +68,7 @@ def choose_columns(
 
     _choose_by_name(table, chosen, need_label)
     _choose_by_contents(table, chosen, need_label, bool(pair))
-    return Columns(**{role: name for role, name in chosen.items() if not unwanted.get(role)})
+    return Columns(*(None if unwanted.get(role) else chosen.get(role) for role in _ROLES))  # type: ignore[arg-type]
 
 
 def _named(table: Table, role: str, name: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 from bert_tf.tables import header, table
 from bert_tf.tables.files import InputFile
 from bert_tf.tables.table import Record, Rows, Table, as_cell, as_cells, in_chunks, unique_names
@@ -27,22 +27,17 @@ def read_frame(frame: pd.DataFrame) -> Table:
 def read_parquet(file: InputFile) -> Table:
     import pyarrow.parquet as pq
 
-    try:
+    with explained("read", f"{file.name} as Parquet", pa.ArrowException):
         stored = [n for n in pq.read_schema(file.path).names if not n.startswith("__index_level")]
         metadata = pq.read_metadata(file.path)
-    except (pa.ArrowException, OSError) as error:
-        raise UsageError(f"Cannot read {file.name} as Parquet: {error}") from error
     size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
     batch_size = max(1, min(table.CHUNK_ROWS, 2**24 * metadata.num_rows // max(size, 1)))
 
     def frames() -> Iterator[pd.DataFrame]:
-        try:
-            with pq.ParquetFile(file.path) as parquet:
-                for batch in parquet.iter_batches(batch_size, columns=stored):
-                    # Arrow's types keep a long id exact in a column that has gaps.
-                    yield batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-        except (pa.ArrowException, OSError) as error:
-            raise UsageError(f"Cannot read {file.name} as Parquet: {error}") from error
+        with explained("read", f"{file.name} as Parquet", pa.ArrowException):
+            for batch in pq.ParquetFile(file.path).iter_batches(batch_size, columns=stored):
+                # Arrow's types keep a long id exact in a column that has gaps.
+                yield batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
 
     names = unique_names(stored)
     return Table(file.name, "Parquet", names, lambda _: _as_rows(frames()), typed=True)

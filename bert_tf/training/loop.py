@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from bert_tf.artifacts import storage
 from bert_tf.artifacts.metadata import HistoryEntry
 from bert_tf.artifacts.target import Target
-from bert_tf.errors import Stopped, UsageError
+from bert_tf.errors import Stopped, UsageError, explained
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.options.presets import ENOUGH_STEPS
 from bert_tf.options.train import TrainOptions
@@ -85,7 +84,7 @@ class Loop:
                     raise Stopped(message, signal_number)
         if step < total and not is_pruned:
             self.progress.note(f"Stopped early at step {step}: the dev score has stalled.")
-        with storage.explained("write", self.run.path(LOGS_FOLDER)):
+        with explained("write", self.run.path(LOGS_FOLDER)):
             self._logs.close()
         return self.run.updated(finished=not is_pruned)
 
@@ -146,7 +145,7 @@ class Loop:
             )
 
     def _log(self, group: str, values: Mapping[str, Any], step: int) -> None:
-        with storage.explained("write", self.run.path(LOGS_FOLDER)), self._logs.as_default(step):
+        with explained("write", self.run.path(LOGS_FOLDER)), self._logs.as_default(step):
             for name, value in values.items():
                 tf.summary.scalar(f"{group}/{name}", value)
 

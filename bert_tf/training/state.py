@@ -8,7 +8,7 @@ import os
 import tensorflow as tf
 
 from bert_tf.artifacts import storage
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.pretrained.weights import classifier_variables
 from bert_tf.training.optimizer import Optimizer
@@ -30,7 +30,7 @@ class ResumeState:
             model={name: variable.value for name, variable in named.items()},
             moments={name: optimizer.moments(variable) for name, variable in trained.items()},
         )
-        with storage.explained("read", self._folder):
+        with explained("read", self._folder):
             self._manager = tf.train.CheckpointManager(
                 self._checkpoint, self._folder, max_to_keep=1
             )
@@ -43,14 +43,14 @@ class ResumeState:
                     f"{self._folder} to train from the start."
                 )
             return False
-        with storage.explained("resume from", latest):
+        with explained("resume from", latest):
             self._checkpoint.restore(latest).assert_consumed()
         return True
 
     def save(self) -> None:
         """The manager points to the new files once they are whole, and only then drops the old."""
         try:
-            with storage.explained("save a checkpoint in", self._folder):
+            with explained("save a checkpoint in", self._folder):
                 self._manager.save(checkpoint_number=int(self._step.numpy()))
         finally:
             self.remove_leftovers()

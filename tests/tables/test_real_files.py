@@ -134,7 +134,7 @@ def test_chinese_windows_text_keeps_its_euro_sign_and_rare_characters(encoding):
 
 def test_the_reader_loads_no_slow_library():
     code = (
-        "import sys, bert_tf.tables.public, bert_tf.tables.columns;"
+        "import sys, bert_tf.data.public_sets, bert_tf.tables.columns;"
         "assert not {'tensorflow', 'keras', 'sklearn', 'scipy', 'pooch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

@@ -10,7 +10,7 @@ import pytest
 
 from bert_tf.errors import UsageError
 from bert_tf.tables.columns import choose_columns
-from bert_tf.tables.public import PUBLIC_DATA_SETS, fetch_public
+from bert_tf.data.public_sets import PUBLIC_DATA_SETS, fetch_public
 from bert_tf.tables.reading import open_table
 
 

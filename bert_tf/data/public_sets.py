@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
+from bert_tf.artifacts import storage, writing
 from bert_tf.errors import UsageError
 from bert_tf.tables.reading import open_table
 from bert_tf.tables.writing import csv_bytes
@@ -74,10 +75,9 @@ def fetch_public(name: str) -> dict[str, Path]:
         raise UsageError(
             f"No public data set is named {name!r}: try {', '.join(PUBLIC_DATA_SETS)}."
         )
-    import pooch
 
     data_set = PUBLIC_DATA_SETS[name]
-    cache = Path(os.environ.get("BERT_TF_CACHE") or pooch.os_cache("bert_tf")).expanduser()
+    cache = storage.cache_folder()
     files = [_download(data_set, path, cache / name) for path in data_set.files]
     try:
         if name == "chnsenticorp":
@@ -126,9 +126,6 @@ def _ecisa_csv(file: Path, split: str) -> Path:
 
 
 def _saved(path: Path, content: bytes) -> Path:
-    """Write under another name first, so that another process never reads half a file."""
     if not path.exists() or path.read_bytes() != content:
-        partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-        partial.write_bytes(content)
-        partial.replace(path)
+        writing.write_bytes(str(path), content)
     return path
