@@ -1,1 +1,5 @@
-"""Cleaning and tokenizing, as TensorFlow ops that an export carries with it."""
+"""Cleaning rules and tokenizer settings as data, and the two engines that run them.
+
+`graph_engine` uses TensorFlow's ops, for records and the SavedModel. `library_engine` uses RE2 and
+`tokenizers`, for everything else. No other module here needs TensorFlow.
+"""

@@ -1,5 +1,10 @@
-"""Sets of characters, written for RE2's [...] classes."""
+"""The sets of characters by which BERT splits a text into words, and how to write them in a regex.
 
+Categories come from Python's tables, as in Google's tokenizer. A regex engine's own \\p{...}
+follows another Unicode version, and would differ on recent characters.
+"""
+
+import dataclasses
 import functools
 import itertools
 import re
@@ -7,34 +12,58 @@ import sys
 import unicodedata
 from collections.abc import Iterable
 
-ASCII_SYMBOLS = r"!-/:-@\[-`{-~"
-IDEOGRAPHS = (
-    r"\x{4E00}-\x{9FFF}\x{3400}-\x{4DBF}\x{20000}-\x{2A6DF}\x{2A700}-\x{2CEAF}"
-    r"\x{F900}-\x{FAFF}\x{2F800}-\x{2FA1F}"
-)
+Span = tuple[int, int]  # The first code point and the last.
 
 
-def category(*prefixes: str) -> str:
-    """The characters of Unicode categories, by Python's tables, which Google's tokenizer uses.
+@dataclasses.dataclass(frozen=True)
+class CharacterSet:
+    categories: tuple[str, ...] = ()  # Such as "Mn", or "P" for every kind of punctuation.
+    spans: tuple[Span, ...] = ()
 
-    RE2's own \\p{...} follows another Unicode version, and would differ on recent characters.
-    """
-    names = "|".join(prefix.ljust(2, ".") for prefix in prefixes)
-    # Each name is a capital and a small letter, so a match cannot start inside one.
-    runs = re.finditer(f"(?:{names})+", _categories())
-    return "".join(_span(run.start() // 2, run.end() // 2 - 1) for run in runs)
+    def __contains__(self, character: str) -> bool:
+        point = ord(character)
+        return unicodedata.category(character).startswith(self.categories) or any(
+            first <= point <= last for first, last in self.spans
+        )
+
+    @property
+    def pattern(self) -> str:
+        """A [...] class. Categories need a scan of all of Unicode, once in a process."""
+        spans = list(self.spans)
+        if self.categories:
+            names = "|".join(name.ljust(2, ".") for name in self.categories)
+            # Each name is a capital and a small letter, so a match cannot start inside one.
+            runs = re.finditer(f"(?:{names})+", _all_categories())
+            spans += [(run.start() // 2, run.end() // 2 - 1) for run in runs]
+        return "[{}]".format("".join(rf"\x{{{a:X}}}-\x{{{b:X}}}" for a, b in spans))
 
 
-def listed(characters: Iterable[str]) -> str:
+def spans_of(characters: Iterable[str]) -> tuple[Span, ...]:
     points = enumerate(sorted(set(map(ord, characters))))
     runs = (list(run) for _, run in itertools.groupby(points, lambda pair: pair[1] - pair[0]))
-    return "".join(_span(run[0][1], run[-1][1]) for run in runs)
+    return tuple((run[0][1], run[-1][1]) for run in runs)
 
 
 @functools.cache
-def _categories() -> str:
+def _all_categories() -> str:
     return "".join(map(unicodedata.category, map(chr, range(sys.maxunicode + 1))))
 
 
-def _span(first: int, last: int) -> str:
-    return rf"\x{{{first:X}}}-\x{{{last:X}}}"
+ASCII_SYMBOLS = spans_of(r"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~""")
+_IDEOGRAPHS = (
+    (0x3400, 0x4DBF),
+    (0x4E00, 0x9FFF),
+    (0xF900, 0xFAFF),
+    (0x20000, 0x2A6DF),
+    (0x2A700, 0x2CEAF),
+    (0x2F800, 0x2FA1F),
+)
+
+# Google's steps, in order. Its split() also breaks at U+2028 and U+2029, hence all of Z.
+SPACES = CharacterSet(("Z",), spans_of("\t\n\r"))
+DROPPED = CharacterSet(("Cc", "Cf"), spans_of("\ufffd"))
+ACCENTS = CharacterSet(("Mn",))  # Dropped from lower-cased texts, after NFD.
+ISOLATED = CharacterSet(("P",), ASCII_SYMBOLS + _IDEOGRAPHS)  # Each is a word by itself.
+
+# A text of these alone has no tokens, even for a vocabulary that could spell them.
+INVISIBLE = CharacterSet(("Z", "Cc", "Cf"))

@@ -1,0 +1,233 @@
+"""Cleans, tokenizes and frames with RE2, `tokenizers` and NumPy, for all that needs no graph."""
+
+import functools
+import itertools
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import re2
+
+from bert_tf.text import characters, cleaning
+from bert_tf.text.cleaning import MARK
+from bert_tf.text.settings import Sequences, TextSettings
+from bert_tf.text.vocabulary import Vocabulary
+
+Tokens = tuple[np.ndarray, np.ndarray]  # Ids end to end, [tokens], and their counts, [texts].
+
+_CHUNK_TEXTS = 2000  # The library's encodings take far more memory than the ids in them.
+_MOST_CACHED_CHARACTERS = 30_000
+
+
+class LibraryEncoder:
+    """From raw text to model input, with the same ids as `GraphEncoder`. Threads can share it."""
+
+    def __init__(self, settings: TextSettings) -> None:
+        self.settings = settings
+        self._cleaner = LibraryCleaner(settings.clean, settings.replacements)
+        self._tokenizer = LibraryTokenizer(settings.vocabulary, settings.do_lower_case)
+
+    def __call__(self, texts: Iterable[str], texts_b: Iterable[str] | None = None) -> Sequences:
+        return self.frame(self.tokenize(texts), None if texts_b is None else self.tokenize(texts_b))
+
+    def clean(self, texts: Iterable[str]) -> list[str]:
+        return list(map(self._cleaner, texts))
+
+    def tokenize(self, texts: Iterable[str]) -> Tokens:
+        """The ids of the cleaned texts, neither truncated nor framed."""
+        return self._tokenizer(map(self._cleaner, texts))
+
+    def full_lengths(
+        self, texts: Iterable[str], texts_b: Iterable[str] | None = None
+    ) -> np.ndarray:
+        """Each example's tokens before truncation, with the special ones."""
+        _, first = self.tokenize(texts)
+        second = np.zeros_like(first) if texts_b is None else self.tokenize(texts_b)[1]
+        return first + second + self.settings.special_tokens(second, np)
+
+    def frame(self, first: Tokens, second: Tokens | None = None) -> Sequences:
+        """Truncates ids, and puts them in the vocabulary's template."""
+        settings, vocabulary = self.settings, self.settings.vocabulary
+        first_lengths = np.asarray(first[1], np.int32)
+        second_lengths = np.asarray(0 * first_lengths if second is None else second[1], np.int32)
+        if len(first_lengths) != len(second_lengths):
+            raise ValueError(f"{len(first_lengths)} texts have {len(second_lengths)} second texts.")
+        first_kept, second_kept = settings.kept_tokens(first_lengths, second_lengths, np)
+        lengths = first_kept + second_kept + settings.special_tokens(second_lengths, np)
+        starts = lengths.cumsum() - lengths
+
+        input_ids = np.full(lengths.sum(), vocabulary.separator_id, np.int32)
+        segment_ids = np.zeros_like(input_ids)
+        input_ids[starts] = vocabulary.start_id
+        input_ids[_runs(starts + 1, first_kept)] = self._cut(first, first_kept)
+        if second is not None:
+            starts += 1 + first_kept + vocabulary.separators_between
+            input_ids[_runs(starts, second_kept)] = self._cut(second, second_kept)
+            places = _runs(starts, second_kept + np.sign(second_kept))
+            segment_ids[places] = vocabulary.second_segment_id
+        return Sequences(input_ids, segment_ids, lengths)
+
+    def _cut(self, tokens: Tokens, kept: np.ndarray) -> np.ndarray:
+        ids, lengths = map(np.asarray, tokens)
+        if kept.sum() == len(ids):
+            return ids
+        head, ends = self.settings.head_tokens(kept), lengths.cumsum()
+        # The head and the tail of each text in turn.
+        origins = np.stack([ends - lengths, ends - (kept - head)], axis=1).ravel()
+        return ids[_runs(origins, np.stack([head, kept - head], axis=1).ravel())]
+
+
+def _runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[10, 20], [2, 3] -> [10, 11, 20, 21, 22]."""
+    places = np.repeat(starts - (sizes.cumsum() - sizes), sizes)
+    places += np.arange(len(places))
+    return places
+
+
+class _Translation(dict[int, str]):
+    """A table for `str.translate` that fills as characters are met: all of Unicode takes long."""
+
+    def __init__(self, convert: Callable[[str], str]) -> None:
+        self._convert = convert
+
+    def __missing__(self, point: int) -> str:
+        if len(self) >= _MOST_CACHED_CHARACTERS:
+            self.clear()
+        self[point] = converted = self._convert(chr(point))
+        return converted
+
+
+class LibraryCleaner:
+    def __init__(self, mode: str, replacements: Mapping[str, str]) -> None:
+        self._rules = cleaning.cleaning_rules(mode, replacements)
+        self._replacements = replacements
+        # A call of RE2 costs more than its search, and few rules find anything in a given text.
+        # So one call asks which patterns occur, and is repeated only when the text has changed.
+        self._patterns = list(dict.fromkeys(_patterns(self._rules)))
+        self._search = re2.Set.SearchSet()
+        for pattern in self._patterns:
+            self._search.Add(pattern)
+        self._search.Compile()
+        self._always = any(isinstance(rule, cleaning.Blank) for rule in self._rules)
+
+    def __call__(self, text: str) -> str:
+        encoded = text.encode(errors="ignore")  # Drops lone surrogates.
+        found = self._found(encoded) if self._rules else []
+        if found or self._always:
+            encoded, _ = self._apply(self._rules, encoded, found)
+        return encoded.decode()
+
+    def _found(self, text: bytes) -> list[str]:
+        return [self._patterns[index] for index in self._search.Match(text) or ()]
+
+    def _apply(
+        self, rules: Sequence[cleaning.Rule], text: bytes, found: list[str]
+    ) -> tuple[bytes, list[str]]:
+        for rule in rules:
+            if isinstance(rule, cleaning.Branch):
+                chosen = rule.then if rule.pattern in found else rule.otherwise
+                text, found = self._apply(chosen, text, found)
+            elif isinstance(rule, cleaning.Blank | cleaning.AfterLast) or rule.pattern in found:
+                text = self._rewrite(rule, text)
+                found = self._found(text)
+        return text, found
+
+    def _rewrite(self, rule: cleaning.Rule, text: bytes) -> bytes:
+        match rule:
+            case cleaning.Replace(pattern, replacement):
+                return _regex(pattern).sub(replacement.encode(), text)
+            case cleaning.LookUp(pattern):
+                return _regex(pattern).sub(self._look_up, text)
+            case cleaning.DecodeNumber(pattern):
+                return _regex(pattern).sub(_decode_number, text)
+            case cleaning.Blank(blanked):
+                return re.sub(f"{MARK}+", " ", text.decode().translate(_marking(blanked))).encode()
+            case cleaning.AfterLast():
+                head = _regex(rule.head).match(text)
+                size = head.end() if head else 0
+                return text[:size] + self._rewrite(rule.rule, text[size:])
+        raise TypeError(rule)
+
+    def _look_up(self, match: Any) -> bytes:
+        source = match[0].decode()
+        return self._replacements.get(source, source).encode()
+
+
+def _patterns(rules: Iterable[cleaning.Rule]) -> Iterator[str]:
+    for rule in rules:
+        if isinstance(rule, cleaning.Branch):
+            yield from _patterns(rule.then + rule.otherwise)
+        if not isinstance(rule, cleaning.Blank | cleaning.AfterLast):
+            yield rule.pattern
+
+
+@functools.lru_cache(maxsize=64)
+def _regex(pattern: str) -> Any:
+    return re2.compile(pattern.encode())
+
+
+@functools.cache
+def _marking(marked: characters.CharacterSet) -> _Translation:
+    return _Translation(lambda character: MARK if character in marked else character)
+
+
+def _decode_number(entity: Any) -> bytes:
+    digits = entity[0][2:-1].lower()
+    point = max(int(digits[1:], 16) if digits.startswith(b"x") else int(digits), ord(" "))
+    surrogate = 0xD800 <= point <= 0xDFFF
+    noncharacter = 0xFDD0 <= point <= 0xFDEF or point & 0xFFFE == 0xFFFE
+    return (
+        "\ufffd" if surrogate or noncharacter or point > sys.maxunicode else chr(point)
+    ).encode()
+
+
+class LibraryTokenizer:
+    """Splits words by itself, because the library's `BertNormalizer` differs from Google's code."""
+
+    def __init__(self, vocabulary: Vocabulary, lower_case: bool) -> None:
+        self._compiled = vocabulary.compiled
+        self._lower_case = lower_case
+        self._prepare = self._split_words if vocabulary.needs_word_splitting else _unless_invisible
+        self._visible = _Translation(_drop_invisible)
+        self._spaced = _Translation(self._space_out)
+
+    def __call__(self, texts: Iterable[str]) -> Tokens:
+        prepared = map(self._prepare, texts)
+        ids, lengths = [np.zeros(0, np.int32)], []
+        while chunk := list(itertools.islice(prepared, _CHUNK_TEXTS)):
+            encodings = self._compiled.encode_batch(
+                chunk,
+                add_special_tokens=False,
+                encode_special_tokens=True,  # A "</s>" that a user typed is text.
+                padding=None,
+                truncation=None,
+            )
+            rows = (encoding.ids for encoding in encodings)
+            ids.append(np.fromiter(itertools.chain.from_iterable(rows), np.int32))
+            lengths.extend(map(len, encodings))
+        return np.concatenate(ids), np.array(lengths, np.int32)
+
+    def _split_words(self, text: str) -> str:
+        if not text.isprintable() or "\ufffd" in text:
+            text = text.translate(self._visible)
+        if self._lower_case:
+            text = unicodedata.normalize("NFD", text.lower())
+        return text.translate(self._spaced)
+
+    def _space_out(self, character: str) -> str:
+        if self._lower_case and character in characters.ACCENTS:
+            return ""
+        return f" {character} " if character in characters.ISOLATED else character
+
+
+def _drop_invisible(character: str) -> str:
+    if character in characters.SPACES:
+        return " "
+    return "" if character in characters.DROPPED else character
+
+
+def _unless_invisible(text: str) -> str:
+    return "" if all(character in characters.INVISIBLE for character in text) else text
