@@ -2,6 +2,9 @@
 
 Patterns are RE2's, and none matches the empty string. Stored records and models depend on every
 detail, so a new behaviour needs a new mode.
+
+`tokenizer.json` has neither branches nor groups in a replacement, but unlike RE2 it can look ahead
+and behind. A rule that needs either is restated for that file, under `with_lookaround`.
 """
 
 import dataclasses
@@ -24,6 +27,7 @@ class Replace:
 
     pattern: str
     replacement: str
+    with_lookaround: tuple["Replace", ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,8 +72,9 @@ class Branch:
     """Applies some rules to the texts that hold a match, and others to the rest."""
 
     pattern: str
-    then: tuple["Rule", ...]
-    otherwise: tuple["Rule", ...] = ()
+    then: tuple[Replace | AfterLast, ...]
+    otherwise: tuple[Replace | AfterLast, ...]
+    with_lookaround: tuple[Replace, ...]
 
 
 Rule = Replace | LookUp | DecodeNumber | Blank | AfterLast | Branch
@@ -105,7 +110,9 @@ _BASIC = (
     Replace("&(?:amp;)+", "&"),  # Often escaped twice.
     NAMED_ENTITY,
     DecodeNumber("&#(?:[0-9]{1,7}|[xX][0-9a-fA-F]{1,6});"),
-    Branch(_ANY_OPENER, (*_HIDE_UNCLOSED, _MARKUP, _UNMARK), (_MARKUP,)),
+    Branch(
+        _ANY_OPENER, (*_HIDE_UNCLOSED, _MARKUP, _UNMARK), (_MARKUP,), with_lookaround=(_MARKUP,)
+    ),
     # ASCII only: Chinese text follows an address without a space.
     Replace(r"(?i)(?:https?://|\bwww\.[a-z0-9])[-\w.~:/?#@&+=%]*", " "),
 )
@@ -113,24 +120,49 @@ _BASIC = (
 _NAME = r"[-_·0-9A-Za-z\x{4E00}-\x{9FFF}]{1,30}"
 _REPOST = r"//\s*@"
 _NO_COMMENT = r"[\s.。]*(?:转发微博|轉發微博|(?i:repost))?[\s.。]*"
-# Not in an e-mail address, nor where no space shows where the name ends and the post goes on.
-_MENTIONS = Replace(rf"(^|[^A-Za-z0-9])(?:@{_NAME})+($|[\s)）])", r"\1 \2")
-_WEIBO = (
-    # A repost without a comment has only the chain to go by.
-    Branch(
-        f"^{_NO_COMMENT}{_REPOST}", (Replace(_REPOST, " @"),), (Replace(f"(?s){_REPOST}.*", ""),)
+_WHOLE_CHAIN = Replace(f"(?s){_REPOST}.*", "")
+# A repost without a comment has only the chain to go by.
+_REPOSTS = Branch(
+    f"^{_NO_COMMENT}{_REPOST}",
+    then=(Replace(_REPOST, " @"),),
+    otherwise=(_WHOLE_CHAIN,),
+    with_lookaround=(
+        Replace(f"(?s)(?={_REPOST})(?<=^{_NO_COMMENT}(?:{_REPOST}.*)?){_REPOST}", " @"),
+        _WHOLE_CHAIN,
     ),
+)
+# Not in an e-mail address, nor where no space shows where the name ends and the post goes on.
+_MENTIONS = Replace(
+    rf"(^|[^A-Za-z0-9])(?:@{_NAME})+($|[\s)）])",
+    r"\1 \2",
+    with_lookaround=(Replace(rf"(?<![A-Za-z0-9])(?:@{_NAME})+(?=$|[\s)）])", " "),),
+)
+_AT_SIGNS = Replace(
+    "(^|[^A-Za-z0-9])@", r"\1 ", with_lookaround=(Replace("(?<![A-Za-z0-9])@", " "),)
+)
+_TOPIC, _TOPIC_END = r"[^#\n]{1,64}?", r"(?:\[超话\])?#"
+_TOPICS = Replace(
+    f"#({_TOPIC}){_TOPIC_END}",
+    r" \1 ",
+    with_lookaround=(
+        Replace(rf"#{_TOPIC}\K{_TOPIC_END}", MARK),
+        Replace(rf"#(?=[^#\n{MARK}]{{1,64}}{MARK})|{MARK}", " "),
+    ),
+)
+_WEIBO = (
+    _REPOSTS,
     Replace(f"(?:回复)?@{_NAME}[:：]", " "),
     _MENTIONS,
     _MENTIONS,  # Again, since neighbouring matches share a space.
-    Replace("(^|[^A-Za-z0-9])@", r"\1 "),
-    Replace(r"#([^#\n]{1,64}?)(?:\[超话\])?#", r" \1 "),
+    _AT_SIGNS,
+    _TOPICS,
     Replace(r"(?:\.\.\.|…|\?)*\s*(?:展开全文|收起全文)[cd]?\s*$", ""),
     Replace("[O¡]网页链接", " "),
 )
 _STRICT = Blank(CharacterSet(("P", "Nd"), ASCII_SYMBOLS))
 
-FLAG = "[🇦-🇿]{2}"
+FLAG_LETTER = "[🇦-🇿]"
+FLAG = FLAG_LETTER + "{2}"
 _PLAIN_PUNCTUATION = {'"': "“”„‟〝〞〟", "'": "‘’‚‛`′", "-": "—–―‒‐‑−", "...": "…⋯"}
 _SKIN_TONES = "🏻🏼🏽🏾🏿"
 

@@ -5,8 +5,8 @@ import itertools
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 import re2
@@ -20,6 +20,7 @@ Tokens = tuple[np.ndarray, np.ndarray]  # Ids end to end, [tokens], and their co
 
 _CHUNK_TEXTS = 2000  # The library's encodings take far more memory than the ids in them.
 _MOST_CACHED_CHARACTERS = 30_000
+_MARKS = re.compile(f"{MARK}+")
 
 
 class LibraryEncoder:
@@ -100,88 +101,91 @@ class _Translation(dict[int, str]):
         return converted
 
 
+class _Step(NamedTuple):
+    rewrite: Callable[[bytes], bytes]
+    triggers: frozenset[int]  # The patterns of which a text must hold one. Empty: it always runs.
+
+
 class LibraryCleaner:
+    """Calling RE2 costs more than its search, and few rules find anything in a given text.
+
+    So one call asks which of all the patterns occur, and is repeated only after a rule has run.
+    """
+
     def __init__(self, mode: str, replacements: Mapping[str, str]) -> None:
-        self._rules = cleaning.cleaning_rules(mode, replacements)
         self._replacements = replacements
-        # A call of RE2 costs more than its search, and few rules find anything in a given text.
-        # So one call asks which patterns occur, and is repeated only when the text has changed.
-        self._patterns = list(dict.fromkeys(_patterns(self._rules)))
-        self._search = re2.Set.SearchSet()
-        for pattern in self._patterns:
-            self._search.Add(pattern)
-        self._search.Compile()
-        self._always = any(isinstance(rule, cleaning.Blank) for rule in self._rules)
+        self._patterns = re2.Set.SearchSet()
+        self._steps = [self._step(rule) for rule in cleaning.cleaning_rules(mode, replacements)]
+        self._patterns.Compile()
+        self._always_runs = not all(step.triggers for step in self._steps)
 
     def __call__(self, text: str) -> str:
-        encoded = text.encode(errors="ignore")  # Drops lone surrogates.
-        found = self._found(encoded) if self._rules else []
-        if found or self._always:
-            encoded, _ = self._apply(self._rules, encoded, found)
-        return encoded.decode()
+        return self._run(self._steps, text.encode(errors="ignore")).decode()  # No lone surrogates.
 
-    def _found(self, text: bytes) -> list[str]:
-        return [self._patterns[index] for index in self._search.Match(text) or ()]
+    def _run(self, steps: Sequence[_Step], text: bytes) -> bytes:
+        found = None
+        for rewrite, triggers in steps:
+            if triggers and found is None:
+                found = self._patterns.Match(text) or ()
+                if not found and not self._always_runs:
+                    break
+            if not triggers or not triggers.isdisjoint(found or ()):
+                text, found = rewrite(text), None
+        return text
 
-    def _apply(
-        self, rules: Sequence[cleaning.Rule], text: bytes, found: list[str]
-    ) -> tuple[bytes, list[str]]:
-        for rule in rules:
-            if isinstance(rule, cleaning.Branch):
-                chosen = rule.then if rule.pattern in found else rule.otherwise
-                text, found = self._apply(chosen, text, found)
-            elif isinstance(rule, cleaning.Blank | cleaning.AfterLast) or rule.pattern in found:
-                text = self._rewrite(rule, text)
-                found = self._found(text)
-        return text, found
-
-    def _rewrite(self, rule: cleaning.Rule, text: bytes) -> bytes:
+    def _step(self, rule: cleaning.Rule) -> _Step:
         match rule:
             case cleaning.Replace(pattern, replacement):
-                return _regex(pattern).sub(replacement.encode(), text)
+                return self._substitution(pattern, replacement.encode())
             case cleaning.LookUp(pattern):
-                return _regex(pattern).sub(self._look_up, text)
+                return self._substitution(pattern, self._look_up)
             case cleaning.DecodeNumber(pattern):
-                return _regex(pattern).sub(_decode_number, text)
+                return self._substitution(pattern, _decode_number)
             case cleaning.Blank(blanked):
-                return re.sub(f"{MARK}+", " ", text.decode().translate(_marking(blanked))).encode()
+                marking = _Translation(lambda x: MARK if x in blanked else x)
+                return _Step(
+                    lambda text: _MARKS.sub(" ", text.decode().translate(marking)).encode(),
+                    frozenset(),
+                )
             case cleaning.AfterLast():
-                head = _regex(rule.head).match(text)
-                size = head.end() if head else 0
-                return text[:size] + self._rewrite(rule.rule, text[size:])
-        raise TypeError(rule)
+                inner = self._step(rule.rule)
+
+                def after_last(text: bytes) -> bytes:
+                    size = head.end() if (head := _regex(rule.head).match(text)) else 0
+                    return text[:size] + inner.rewrite(text[size:])
+
+                return _Step(after_last, inner.triggers)
+            case cleaning.Branch(pattern):
+                then, otherwise = (list(map(self._step, x)) for x in (rule.then, rule.otherwise))
+                return _Step(
+                    lambda text: self._run(
+                        then if _regex(pattern).search(text) else otherwise, text
+                    ),
+                    frozenset().union(*(step.triggers for step in then + otherwise)),
+                )
+            case _:
+                assert_never(rule)
+
+    def _substitution(self, pattern: str, replacement: bytes | Callable[[Any], bytes]) -> _Step:
+        trigger = self._patterns.Add(pattern)
+        return _Step(lambda text: _regex(pattern).sub(replacement, text), frozenset([trigger]))
 
     def _look_up(self, match: Any) -> bytes:
         source = match[0].decode()
         return self._replacements.get(source, source).encode()
 
 
-def _patterns(rules: Iterable[cleaning.Rule]) -> Iterator[str]:
-    for rule in rules:
-        if isinstance(rule, cleaning.Branch):
-            yield from _patterns(rule.then + rule.otherwise)
-        if not isinstance(rule, cleaning.Blank | cleaning.AfterLast):
-            yield rule.pattern
-
-
 @functools.lru_cache(maxsize=64)
 def _regex(pattern: str) -> Any:
+    """Compiled on first use: a single text needs few of the patterns, or none."""
     return re2.compile(pattern.encode())
-
-
-@functools.cache
-def _marking(marked: characters.CharacterSet) -> _Translation:
-    return _Translation(lambda character: MARK if character in marked else character)
 
 
 def _decode_number(entity: Any) -> bytes:
     digits = entity[0][2:-1].lower()
     point = max(int(digits[1:], 16) if digits.startswith(b"x") else int(digits), ord(" "))
-    surrogate = 0xD800 <= point <= 0xDFFF
-    noncharacter = 0xFDD0 <= point <= 0xFDEF or point & 0xFFFE == 0xFFFE
-    return (
-        "\ufffd" if surrogate or noncharacter or point > sys.maxunicode else chr(point)
-    ).encode()
+    is_character = point <= sys.maxunicode and not 0xD800 <= point <= 0xDFFF
+    return (chr(point) if is_character else "\ufffd").encode()
 
 
 class LibraryTokenizer:
@@ -190,7 +194,7 @@ class LibraryTokenizer:
     def __init__(self, vocabulary: Vocabulary, lower_case: bool) -> None:
         self._compiled = vocabulary.compiled
         self._lower_case = lower_case
-        self._prepare = self._split_words if vocabulary.needs_word_splitting else _unless_invisible
+        self._prepare = self.split_words if vocabulary.needs_word_splitting else _unless_invisible
         self._visible = _Translation(_drop_invisible)
         self._spaced = _Translation(self._space_out)
 
@@ -210,7 +214,8 @@ class LibraryTokenizer:
             lengths.extend(map(len, encodings))
         return np.concatenate(ids), np.array(lengths, np.int32)
 
-    def _split_words(self, text: str) -> str:
+    def split_words(self, text: str) -> str:
+        """BERT's normalized words, with spaces between them."""
         if not text.isprintable() or "\ufffd" in text:
             text = text.translate(self._visible)
         if self._lower_case:
