@@ -65,5 +65,12 @@ DROPPED = CharacterSet(("Cc", "Cf"), spans_of("\ufffd"))
 ACCENTS = CharacterSet(("Mn",))  # Dropped from lower-cased texts, after NFD.
 ISOLATED = CharacterSet(("P",), ASCII_SYMBOLS + _IDEOGRAPHS)  # Each is a word by itself.
 
+# NFD sorts each run of combining marks, in quadratic time. As in Unicode's stream-safe format, a
+# grapheme joiner, which is dropped with the accents, ends the run after every so many.
+MOST_MARKS = 200
+_BLOCKS_WITH_MARKS = CharacterSet(spans=((0x300, 0x33FF), (0xA000, 0xFE2F), (0x10000, 0x1FFFF)))
+RUN_OF_MARKS = f"{_BLOCKS_WITH_MARKS.pattern}{{{MOST_MARKS}}}"
+GRAPHEME_JOINER = "\u034f"
+
 # A text of these alone has no tokens, even for a vocabulary that could spell them.
 INVISIBLE = CharacterSet(("Z", "Cc", "Cf"))

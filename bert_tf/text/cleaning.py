@@ -4,7 +4,7 @@ Patterns are RE2's, and none matches the empty string. Stored records and models
 detail, so a new behaviour needs a new mode.
 
 `tokenizer.json` has neither branches nor groups in a replacement, but unlike RE2 it can look ahead
-and behind. A rule that needs either is restated for that file, under `with_lookaround`.
+and behind. So a rule that needs either is `restated` for that file.
 """
 
 import dataclasses
@@ -27,7 +27,7 @@ class Replace:
 
     pattern: str
     replacement: str
-    with_lookaround: tuple["Replace", ...] = ()
+    restated: tuple["Replace", ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,9 +72,9 @@ class Branch:
     """Applies some rules to the texts that hold a match, and others to the rest."""
 
     pattern: str
-    then: tuple[Replace | AfterLast, ...]
-    otherwise: tuple[Replace | AfterLast, ...]
-    with_lookaround: tuple[Replace, ...]
+    then: tuple["Rule", ...]
+    otherwise: tuple["Rule", ...]
+    restated: tuple["Rule", ...]
 
 
 Rule = Replace | LookUp | DecodeNumber | Blank | AfterLast | Branch
@@ -105,14 +105,16 @@ _ANY_OPENER = "(?i)" + "|".join(f"<{opener}" for opener, _ in _BLOCKS)
 _UNMARK = Replace(MARK, "")
 
 NAMED_ENTITY = LookUp("&[A-Za-z][A-Za-z0-9]{1,31};")
-_BASIC = (
-    _UNMARK,
+_ENTITIES = (
     Replace("&(?:amp;)+", "&"),  # Often escaped twice.
     NAMED_ENTITY,
     DecodeNumber("&#(?:[0-9]{1,7}|[xX][0-9a-fA-F]{1,6});"),
-    Branch(
-        _ANY_OPENER, (*_HIDE_UNCLOSED, _MARKUP, _UNMARK), (_MARKUP,), with_lookaround=(_MARKUP,)
-    ),
+)
+_BASIC = (
+    _UNMARK,
+    # These two branches only spare most texts the passes that could not change them.
+    Branch("&", _ENTITIES, (), restated=_ENTITIES),
+    Branch(_ANY_OPENER, (*_HIDE_UNCLOSED, _MARKUP, _UNMARK), (_MARKUP,), restated=(_MARKUP,)),
     # ASCII only: Chinese text follows an address without a space.
     Replace(r"(?i)(?:https?://|\bwww\.[a-z0-9])[-\w.~:/?#@&+=%]*", " "),
 )
@@ -126,7 +128,7 @@ _REPOSTS = Branch(
     f"^{_NO_COMMENT}{_REPOST}",
     then=(Replace(_REPOST, " @"),),
     otherwise=(_WHOLE_CHAIN,),
-    with_lookaround=(
+    restated=(
         Replace(f"(?s)(?={_REPOST})(?<=^{_NO_COMMENT}(?:{_REPOST}.*)?){_REPOST}", " @"),
         _WHOLE_CHAIN,
     ),
@@ -135,16 +137,14 @@ _REPOSTS = Branch(
 _MENTIONS = Replace(
     rf"(^|[^A-Za-z0-9])(?:@{_NAME})+($|[\s)）])",
     r"\1 \2",
-    with_lookaround=(Replace(rf"(?<![A-Za-z0-9])(?:@{_NAME})+(?=$|[\s)）])", " "),),
+    restated=(Replace(rf"(?<![A-Za-z0-9])(?:@{_NAME})+(?=$|[\s)）])", " "),),
 )
-_AT_SIGNS = Replace(
-    "(^|[^A-Za-z0-9])@", r"\1 ", with_lookaround=(Replace("(?<![A-Za-z0-9])@", " "),)
-)
+_AT_SIGNS = Replace("(^|[^A-Za-z0-9])@", r"\1 ", restated=(Replace("(?<![A-Za-z0-9])@", " "),))
 _TOPIC, _TOPIC_END = r"[^#\n]{1,64}?", r"(?:\[超话\])?#"
 _TOPICS = Replace(
     f"#({_TOPIC}){_TOPIC_END}",
     r" \1 ",
-    with_lookaround=(
+    restated=(
         Replace(rf"#{_TOPIC}\K{_TOPIC_END}", MARK),
         Replace(rf"#(?=[^#\n{MARK}]{{1,64}}{MARK})|{MARK}", " "),
     ),

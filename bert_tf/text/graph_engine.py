@@ -90,11 +90,13 @@ class GraphCleaner:
                     heads = tf.strings.substr(texts, tf.zeros_like(sizes), sizes)
                     texts = heads + self._apply([rule.rule], tails)
                 case cleaning.Branch(pattern, then, otherwise):
-                    found = tf.strings.regex_full_match(texts, f"(?s:.*)(?:{pattern})(?s:.*)")
-                    # Each side sees empty texts in place of the other's, which cost it nothing.
-                    chosen = self._apply(then, tf.where(found, texts, ""))
-                    others = self._apply(otherwise, tf.where(found, "", texts))
-                    texts = tf.where(found, chosen, others)
+                    without = tf.strings.regex_replace(texts, pattern, "", replace_global=False)
+                    found = tf.cast(without != texts, tf.int32)
+                    others, chosen = tf.dynamic_partition(texts, found, 2)
+                    texts = tf.dynamic_stitch(
+                        tf.dynamic_partition(tf.range(tf.size(texts)), found, 2),
+                        [self._apply(otherwise, others), self._apply(then, chosen)],
+                    )
                 case _:
                     assert_never(rule)
         return texts
@@ -115,11 +117,12 @@ def _substitute(
 ) -> tf.Tensor:
     """Like `re.sub` with a function, which here takes all the matches at once."""
     marked = tf.strings.regex_replace(texts, pattern, rf"{MARK}\0{MARK}")
-    parts = tf.strings.split(marked, MARK)
-    places = tf.where(positions(parts.row_lengths()) % 2 == 1)
-    converted = convert(tf.gather_nd(parts.flat_values, places))
-    flat = tf.tensor_scatter_nd_update(parts.flat_values, places, converted)
-    return tf.strings.unsorted_segment_join(flat, parts.value_rowids(), tf.size(texts))
+    # The raw op numbers the parts itself, which a ragged tensor would take many more ops to do.
+    numbers, parts, _ = tf.raw_ops.StringSplitV2(input=marked, sep=MARK)
+    rows, columns = tf.unstack(numbers, 2, axis=1)
+    places = tf.where(columns % 2 == 1)
+    parts = tf.tensor_scatter_nd_update(parts, places, convert(tf.gather_nd(parts, places)))
+    return tf.strings.unsorted_segment_join(parts, rows, tf.size(texts))
 
 
 def _decode_numbers(entities: tf.Tensor) -> tf.Tensor:
@@ -148,7 +151,10 @@ class WordPieceTokenizer:
         texts = tf.strings.regex_replace(texts, f"{characters.SPACES.pattern}+", " ")
         texts = tf.strings.regex_replace(texts, characters.DROPPED.pattern, "")
         if self._lower_case:
-            texts = tf_text.normalize_utf8(tf.strings.lower(texts, encoding="utf-8"), "NFD")
+            texts = tf.strings.lower(texts, encoding="utf-8")
+            ended = rf"\0{characters.GRAPHEME_JOINER}"
+            texts = tf.strings.regex_replace(texts, characters.RUN_OF_MARKS, ended)
+            texts = tf_text.normalize_utf8(texts, "NFD")
             texts = tf.strings.regex_replace(texts, characters.ACCENTS.pattern, "")
         return texts
 

@@ -157,11 +157,12 @@ class LibraryCleaner:
                 return _Step(after_last, inner.triggers)
             case cleaning.Branch(pattern):
                 then, otherwise = (list(map(self._step, x)) for x in (rule.then, rule.otherwise))
+                triggers = [step.triggers for step in then + otherwise]
                 return _Step(
                     lambda text: self._run(
                         then if _regex(pattern).search(text) else otherwise, text
                     ),
-                    frozenset().union(*(step.triggers for step in then + otherwise)),
+                    frozenset().union(*triggers) if all(triggers) else frozenset(),
                 )
             case _:
                 assert_never(rule)
@@ -200,7 +201,8 @@ class LibraryTokenizer:
 
     def __call__(self, texts: Iterable[str]) -> Tokens:
         prepared = map(self._prepare, texts)
-        ids, lengths = [np.zeros(0, np.int32)], []
+        ids = [np.zeros(0, np.int32)]
+        lengths: list[int] = []
         while chunk := list(itertools.islice(prepared, _CHUNK_TEXTS)):
             encodings = self._compiled.encode_batch(
                 chunk,
@@ -219,13 +221,21 @@ class LibraryTokenizer:
         if not text.isprintable() or "\ufffd" in text:
             text = text.translate(self._visible)
         if self._lower_case:
-            text = unicodedata.normalize("NFD", text.lower())
+            text = _decompose(text.lower())
         return text.translate(self._spaced)
 
     def _space_out(self, character: str) -> str:
         if self._lower_case and character in characters.ACCENTS:
             return ""
         return f" {character} " if character in characters.ISOLATED else character
+
+
+def _decompose(text: str) -> str:
+    if len(text) >= characters.MOST_MARKS:
+        joiner = characters.GRAPHEME_JOINER.encode()
+        runs = _regex(characters.RUN_OF_MARKS)
+        text = runs.sub(lambda run: run[0] + joiner, text.encode()).decode()
+    return unicodedata.normalize("NFD", text)
 
 
 def _drop_invisible(character: str) -> str:

@@ -96,8 +96,8 @@ def agreement(
 def _cleaning(rules: Iterable[cleaning.Rule], table: Mapping[str, str]) -> Iterator[Component]:
     for rule in rules:
         match rule:
-            case cleaning.Replace() | cleaning.Branch() if rule.with_lookaround:
-                yield from _cleaning(rule.with_lookaround, table)
+            case cleaning.Replace() | cleaning.Branch() if rule.restated:
+                yield from _cleaning(rule.restated, table)
             case cleaning.Replace(pattern, replacement):
                 yield _replace(pattern, replacement)
             case cleaning.NAMED_ENTITY:
@@ -109,7 +109,7 @@ def _cleaning(rules: Iterable[cleaning.Rule], table: Mapping[str, str]) -> Itera
             case cleaning.Blank(blanked):
                 yield _replace(f"{blanked.pattern}+", " ")
             case cleaning.AfterLast() | cleaning.Branch():
-                raise ValueError(f"{rule} needs `with_lookaround`.")
+                raise ValueError(f"{rule} must be restated for tokenizer.json.")
             case _:
                 assert_never(rule)
 

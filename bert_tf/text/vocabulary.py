@@ -47,7 +47,10 @@ class _TokenizerSettings(abc.ABC):
     @functools.cached_property
     def compiled(self) -> tokenizers.CompiledTokenizer:
         """Immutable, so threads can share it."""
-        return tokenizers.Tokenizer.from_str(json.dumps(self.definition())).compile()
+        return tokenizers.Tokenizer.from_str(self._definition_text()).compile()
+
+    def _definition_text(self) -> str:
+        return json.dumps(self.definition())
 
     @property
     def sha256(self) -> str:
@@ -169,6 +172,9 @@ class BytePairVocabulary(_TokenizerSettings):
 
     def definition(self) -> dict[str, Any]:
         return json.loads(self.content)
+
+    def _definition_text(self) -> str:
+        return self.content.decode()
 
     @functools.cached_property
     def ids(self) -> dict[str, int]:
