@@ -128,7 +128,8 @@ def _entities(table: Mapping[str, str]) -> Iterator[Component]:
 
 def _lacking_characters(table: Mapping[str, str]) -> Iterator[Component]:
     # A mark before each flag, so that halves of two neighbours are not read as a third country.
-    yield _replace(f"(?=(?:{cleaning.FLAG})+(?!{cleaning.FLAG_LETTER}))", MARK)
+    # The bound keeps a long run of flags from taking quadratic time.
+    yield _replace(f"(?=(?:{cleaning.FLAG}){{1,50}}(?!{cleaning.FLAG_LETTER}))", MARK)
     sources = collections.defaultdict(list)
     for source, target in table.items():
         if re.fullmatch(cleaning.FLAG, source):
