@@ -27,7 +27,11 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+# The example for callers in other languages. Without npm, its test is skipped.
+examples/node/node_modules: examples/node/package-lock.json
+	if command -v npm >/dev/null; then npm ci --silent --prefix examples/node && touch $@; fi
+
+test: lint examples/node/node_modules
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-real: install

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import dataclasses
 import functools
 from typing import TYPE_CHECKING, Any, Self
@@ -16,7 +18,16 @@ if TYPE_CHECKING:
 TAG_JOINER = "|"
 PATH_MARK = "##"  # 家电##冰箱 is a child of 家电.
 
+_LONGEST_LIST = 20_000
 _TINY = 1e-7
+
+
+def cell_items(cell: str) -> list[str]:
+    """What a list holds, as JSON or Python writes one. Any other cell holds itself."""
+    if cell[:1] + cell[-1:] == "[]" and len(cell) < _LONGEST_LIST:
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return [str(item) for item in ast.literal_eval(cell)]
+    return [cell]
 
 
 def with_ancestors(tag: str) -> list[str]:

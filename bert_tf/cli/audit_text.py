@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from bert_tf.cli.terminal import excerpt, table
-from bert_tf.data.labels import change_lines
 
 if TYPE_CHECKING:
     from bert_tf.data.audit import Audit
@@ -20,7 +19,7 @@ def summary(audit: Audit) -> str:
     lines = [f"{audit.kept + aside:,} rows read: {audit.kept:,} kept, {aside:,} set aside."]
     lines += [f"  {count:,} × {reason}" for reason, count in list(audit.rejected.items())[:8]]
     lines += [f"Repaired: {count:,} × {repair}" for repair, count in audit.repairs.items()]
-    lines += change_lines(audit.merged_labels, audit.unused_labels)
+    lines += audit.label_changes
     lines += ["To keep spellings apart, name each in --labels."] if audit.merged_labels else []
     lines += ["", _class_table(audit, _LABELS_IN_SUMMARY), ""]
     if len(counts) > _LABELS_IN_SUMMARY:

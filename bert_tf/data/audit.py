@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bert_tf.artifacts.target import Part
-from bert_tf.data.labels import Merges
+from bert_tf.data.labels import Merges, change_lines
 from bert_tf.data.preparation import Corpus
 
 _BANDS = 5
@@ -62,6 +62,10 @@ class Audit:
     def __repr__(self) -> str:
         aside, labels = sum(self.rejected.values()), len(self.class_counts)
         return f"Audit({self.kept:,} rows kept, {aside:,} set aside, {labels} labels)"
+
+    @property
+    def label_changes(self) -> list[str]:
+        return change_lines(self.merged_labels, self.unused_labels)
 
     @property
     def kept(self) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from bert_tf.artifacts.tags import TAG_JOINER, Tags, with_ancestors
+from bert_tf.artifacts.tags import TAG_JOINER, Tags, cell_items, with_ancestors
 from bert_tf.artifacts.target import (
     Ordinal,
     Regression,
@@ -189,10 +189,9 @@ def _number(name: str) -> float:
 
 
 def _pieces(cell: str, separators: Sequence[str]) -> list[str]:
-    pieces = label_names.list_items(cell.strip())
-    if pieces is None:
-        pattern = "|".join(map(re.escape, separators))
-        pieces = re.split(pattern, cell) if pattern else [cell]
+    pieces = cell_items(cell := cell.strip())
+    if pieces == [cell] and separators:
+        pieces = re.split("|".join(map(re.escape, separators)), cell)
     return [piece.strip() for piece in pieces if label_names.spelling(piece)]
 
 
@@ -208,7 +207,7 @@ def _tag_separators(counts: Counts, named: Sequence[str], is_asked: bool) -> lis
     present, found, recurring_rows = [], [], 0
     for separator in _SEPARATORS:
         split = [x for x in cells if len(set(cells[x])) > 1 and len(_pieces(x, separator)) > 1]
-        split = [cell for cell in split if label_names.list_items(cell.strip()) is None]
+        split = [cell for cell in split if len(_pieces(cell, ())) == 1]  # A list needs none.
         recurring = sum(counts[x] for x in split if all(uses[piece] > 1 for piece in cells[x]))
         present += [separator] if split else []
         if recurring and 2 * recurring >= sum(counts[cell] for cell in split):

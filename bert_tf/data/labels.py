@@ -1,8 +1,6 @@
 """Label names as people type them, and their one stored order."""
 
-import ast
 import collections
-import contextlib
 import json
 import os
 import re
@@ -11,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bert_tf.artifacts.tags import cell_items
 from bert_tf.errors import UsageError
 
 Merges = dict[str, dict[str, int]]  # By label: the rows with each spelling of it.
@@ -18,23 +17,14 @@ Merges = dict[str, dict[str, int]]  # By label: the rows with each spelling of i
 # How exports write an empty cell. "None" and "NA" are left out: they can be classes.
 _MISSING = ("", "nan", "null", "n/a", "#n/a", "\\n", "<na>")
 _NARROW = {point + 0xFEE0: point for point in range(0x21, 0x7F)} | {ord("−"): ord("-")}
-_LONGEST_LIST = 20_000
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 def spelling(label: object) -> str:
     """As it was typed, less stray spaces and the brackets of a list of one."""
     name = " ".join(str(label).replace("\u200b", "").replace("\ufeff", "").split())
-    items = list_items(name)
-    return name if items is None or len(items) > 1 else spelling("".join(items))
-
-
-def list_items(cell: str) -> list[str] | None:
-    """The labels in a list, as JSON or as Python prints one. None for any other cell."""
-    if cell[:1] + cell[-1:] == "[]" and len(cell) < _LONGEST_LIST:
-        with contextlib.suppress(ValueError, SyntaxError, RecursionError):
-            return [str(item) for item in ast.literal_eval(cell)]
-    return None
+    items = cell_items(name)
+    return name if items == [name] or len(items) > 1 else spelling("".join(items))
 
 
 def tidy(label: object) -> str:
@@ -150,7 +140,7 @@ def respell(
         is_own = name in (known or exact) or len(usual[key(name)]) > 1
         names[cell] = name if is_own else usual[key(name)][0]
         if mapped(cell, label_map) is None and not is_missing(name):
-            items = list_items(cell) or ()
+            items = cell_items(cell)
             merges[names[cell]][items[0] if len(items) == 1 else cell] += counts[cell]
     return names, {
         label: dict(spellings.most_common())

@@ -1,16 +1,16 @@
 """Choose the columns that hold the texts, the label and the group."""
 
-import json
 import re
 from functools import cache
 
 import pandas as pd
 
+from bert_tf.artifacts.tags import cell_items
 from bert_tf.artifacts.task import Columns
 from bert_tf.errors import UsageError
 from bert_tf.tables import header
 from bert_tf.tables.header import MAX_LABELS, is_bookkeeping, is_code, is_number
-from bert_tf.tables.table import Table, as_cell
+from bert_tf.tables.table import Table
 
 PROFILED_ROWS = 2000
 MAX_NAME_BYTES = 24  # user names, places and products: eight Chinese characters
@@ -22,7 +22,7 @@ class _Profile:
     """A summary of the cells of a column that are not blank."""
 
     def __init__(self, name: str, column: pd.Series) -> None:
-        cells = [item for cell in column.str[:600].str.strip() for item in _items(cell) if item]
+        cells = [item for cell in column.str[:600].str.strip() for item in cell_items(cell) if item]
         self.name, self.count, self.distinct = name, len(cells), len(set(cells))
         # In UTF-8 bytes, which weigh a Chinese character like a short word.
         self.length = sum(len(cell.encode()) for cell in cells) / max(len(cells), 1)
@@ -151,14 +151,6 @@ def _refusal(table: Table, complaint: str, role: str) -> UsageError:
         f"{table.name} ({table.description}) {complaint}. "
         f"Choose one with --{role}_column, by name or number:{listing}"
     )
-
-
-def _items(cell: str) -> list[str]:
-    """What a list such as `["好评"]` holds; any other cell holds itself."""
-    try:
-        return list(map(as_cell, json.loads(cell))) if cell.startswith("[") else [cell]
-    except ValueError:
-        return [cell]
 
 
 def _profile_columns(table: Table) -> list[_Profile]:

@@ -19,7 +19,9 @@ if (text === undefined) {
 // tokenizer.json cleans, lower-cases, truncates and adds the special tokens.
 const tokenizer = Tokenizer.fromFile(join(folder, "tokenizer.json"));
 const session = await InferenceSession.create(readFileSync(join(folder, "model.onnx")));
-const { labels } = JSON.parse(readFileSync(join(folder, "assets.extra", "export.json"), "utf8"));
+const described = readFileSync(join(folder, "assets.extra", "export.json"), "utf8");
+const { labels, problem_type } = JSON.parse(described);
+if (problem_type !== "single_label") throw new Error(`This example cannot decode ${problem_type}.`);
 
 const hasTokens = async (text) => (await tokenizer.encode(text)).getSpecialTokensMask().includes(0);
 const batchOfOne = (row) => new Tensor("int64", BigInt64Array.from(row, BigInt), [1, row.length]);
