@@ -244,7 +244,7 @@ def train(
         from bert_tf.training.tasks.classify import train_classifier
 
         return train_classifier(options, progress)
-    from bert_tf.run_classifier.command import run_classifier
+    from bert_tf.run_classifier.modes import run_classifier
 
     return run_classifier(options, progress)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from bert_tf import api
 from bert_tf.cli.command import command
-from bert_tf.cli.terminal import Terminal, show_frame
+from bert_tf.cli.terminal import Terminal, show_columns
 from bert_tf.options.predict import PredictOptions
 
 _MOST_COUNTS = 20
@@ -15,7 +15,7 @@ def main(options: dict[str, Any]) -> None:
     """Label texts, or every row of a file."""
     terminal = Terminal()
     if "text" in options and not {"output", "plain_csv"} & set(options):
-        show_frame(api.predict(**options, progress=terminal))
+        _show_answers(PredictOptions(**options), terminal)
         return
     scored = api.predict_file(**options, progress=terminal)
     listed = list(scored.label_counts.items())
@@ -25,6 +25,15 @@ def main(options: dict[str, Any]) -> None:
     review = f" {scored.needs_review:,} need review." if "min_confidence" in options else ""
     wrote = f" Wrote {options['output']}." if "output" in options else ""
     terminal.note(f"{scored.rows:,} rows{counts and ': '}{counts}.{review}{wrote}")
+
+
+def _show_answers(options: PredictOptions, terminal: Terminal) -> None:
+    """With no DataFrame: importing pandas would be a quarter of the wait."""
+    predictor = api.load(options.model, precision=options.precision, progress=terminal)
+    from bert_tf.inference.predictor import score_texts
+
+    texts, outputs = score_texts(predictor, options, terminal)
+    show_columns(texts | predictor.answer_columns(outputs, options.min_confidence))
 
 
 if __name__ == "__main__":

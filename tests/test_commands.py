@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from bert_tf.__main__ import COMMANDS
-from bert_tf.cli.flags import parse_flags
+from bert_tf.cli.command import parse_flags
 from bert_tf.options.prepare import PrepareOptions
 from bert_tf.options.train import TrainOptions
 from tests import support

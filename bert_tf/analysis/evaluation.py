@@ -22,7 +22,7 @@ from bert_tf.metrics.intervals import scores_with_intervals
 from bert_tf.metrics.scores import confusion_matrix, cross_entropy
 from bert_tf.options.evaluate import EvaluateOptions
 from bert_tf.progress import Progress
-from bert_tf.tables.writing import csv_bytes
+from bert_tf.tables.output import csv_bytes
 
 REPORT_FILE, ERRORS_FILE, RESULTS_FILE = "report.html", "errors.csv", "eval_results.txt"
 _DEFAULT_FOLDER = "evaluation"

@@ -1,9 +1,10 @@
 """Messages, tables and progress bars. Results go to standard output, the rest to standard error."""
 
 import contextlib
+import numbers
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from bert_tf.errors import explained
@@ -39,12 +40,21 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return tabulate.tabulate(cells, list(map(printable, header)), disable_numparse=True)
 
 
-def show_frame(frame: "pd.DataFrame") -> None:
+def show_columns(columns: Mapping[str, Iterable[object]]) -> None:
     def cell(value: object) -> str:
-        return f"{value:.4f}" if isinstance(value, float) else excerpt(str(value))
+        if value is None or value != value:
+            return ""
+        is_fraction = isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral)
+        return f"{value:.4f}" if is_fraction else excerpt(str(value))
 
-    rows = frame.astype(object).where(frame.notna(), "").itertuples(index=False)
-    show(table(list(map(str, frame.columns)), ([*map(cell, row)] for row in rows)))
+    show(
+        table(list(columns), zip(*(map(cell, column) for column in columns.values()), strict=True))
+    )
+
+
+def show_frame(frame: "pd.DataFrame") -> None:
+    cells = frame.astype(object).where(frame.notna(), None)
+    show_columns({str(name): column for name, column in cells.items()})
 
 
 class Terminal(Progress):

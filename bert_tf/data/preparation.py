@@ -21,7 +21,7 @@ from bert_tf.data.tokenizing import Tokenized, tokenize, with_cleaning
 from bert_tf.options.prepare import CorpusOptions
 from bert_tf.pretrained.sources import find_pretrained
 from bert_tf.progress import Progress
-from bert_tf.tables.writing import csv_bytes
+from bert_tf.tables.output import csv_bytes
 from bert_tf.text.settings import TextSettings
 from bert_tf.text.vocabulary import Vocabulary
 

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from bert_tf.artifacts import storage, writing
 from bert_tf.errors import UsageError
+from bert_tf.tables.output import csv_bytes
 from bert_tf.tables.reading import open_table
-from bert_tf.tables.writing import csv_bytes
 
 BASE_ADDRESS = "https://raw.githubusercontent.com"
 SPLITS = ("train", "dev", "test")

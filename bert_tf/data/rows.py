@@ -27,9 +27,8 @@ from bert_tf.data.labels import Merges
 from bert_tf.data.public_sets import PUBLIC_DATA_SETS, fetch_public
 from bert_tf.data.texts import NO_TEXT_LEFT, open_columns, text_problems, warn_of_repairs
 from bert_tf.errors import UsageError
-from bert_tf.options.base import Source
+from bert_tf.options.base import ReaderOptions, Source
 from bert_tf.options.prepare import CorpusOptions
-from bert_tf.options.reading import ReaderOptions
 from bert_tf.progress import Progress
 from bert_tf.tables.table import Rows
 

@@ -9,8 +9,7 @@ import pandas as pd
 
 from bert_tf.artifacts.task import Columns, Task
 from bert_tf.errors import UsageError
-from bert_tf.options.base import MAX_TEXT_CHARACTERS, Source
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import MAX_TEXT_CHARACTERS, ReaderOptions, Source
 from bert_tf.progress import Progress
 from bert_tf.tables.columns import choose_columns
 from bert_tf.tables.reading import open_table

@@ -12,8 +12,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from bert_tf.artifacts.target import Regression, Target
+from bert_tf.modeling.classifier import LSTM_UNITS
 from bert_tf.modeling.config import BertConfig
-from bert_tf.modeling.heads import LSTM_UNITS
 from bert_tf.modeling.tokens import MASKED
 from bert_tf.pretrained.weights import HEAD_BIAS, HEAD_WEIGHTS, Tensors
 

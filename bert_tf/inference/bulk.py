@@ -21,8 +21,8 @@ from bert_tf.errors import explained
 from bert_tf.inference.predictor import Predictor, score_texts
 from bert_tf.options.predict import PredictOptions
 from bert_tf.progress import Progress
+from bert_tf.tables.output import table_writer
 from bert_tf.tables.table import Rows, Table
-from bert_tf.tables.writing import table_writer
 
 BLOCK_ROWS = 1000  # What an interruption can lose: some ten seconds of BERT-base on two cores.
 TABLE_SUFFIXES = (".csv", ".jsonl", ".parquet")

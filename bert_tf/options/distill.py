@@ -3,8 +3,7 @@
 import dataclasses
 from typing import Any
 
-from bert_tf.options.base import POSITIVE, Source, flag
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import POSITIVE, ReaderOptions, Source, flag
 from bert_tf.options.train import HARDWARE_OPTIONS, TrainOptions, borrowed
 
 _SHARED = ("train_batch_size", "seed", *HARDWARE_OPTIONS)

@@ -3,9 +3,8 @@
 import dataclasses
 from typing import Literal
 
-from bert_tf.options.base import Precision, Source, flag
+from bert_tf.options.base import Precision, ReaderOptions, Source, flag
 from bert_tf.options.prepare import SEQUENCE_LENGTH
-from bert_tf.options.reading import ReaderOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

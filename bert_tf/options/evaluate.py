@@ -4,10 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from bert_tf.options.base import PROBABILITY, Source, flag
+from bert_tf.options.base import PROBABILITY, ReaderOptions, Source, flag
 from bert_tf.options.predict import ModelOptions
 from bert_tf.options.prepare import LABEL_COLUMN_HELP, LABEL_MAP_HELP
-from bert_tf.options.reading import ReaderOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -3,8 +3,7 @@
 import dataclasses
 
 from bert_tf.errors import UsageError
-from bert_tf.options.base import PROBABILITY, Options, Precision, Source, flag
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import PROBABILITY, Options, Precision, ReaderOptions, Source, flag
 
 MIN_CONFIDENCE_HELP = "mark answers below this confidence as needs_review"
 PLAIN_CSV_HELP = "CSV for programs: no BOM, and no apostrophe before what Excel would run"

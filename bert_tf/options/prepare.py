@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from bert_tf.errors import UsageError
-from bert_tf.options.base import FRACTION, SEED, Rule, Source, flag
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import FRACTION, SEED, ReaderOptions, Rule, Source, flag
 
 SEQUENCE_LENGTH: Rule = (lambda value: 5 <= value <= 8192, "from 5 to 8192")
 CHECKPOINT_HELP = "checkpoint prefix, folder, Google's zip, or a model's name"

@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from bert_tf.errors import UsageError
 from bert_tf.options.base import POSITIVE, flag
-from bert_tf.options.presets import PRESETS
-from bert_tf.options.train import TrainOptions, borrowed
+from bert_tf.options.train import PRESETS, TrainOptions, borrowed
 
 SEARCHED = ("learning_rate", "train_batch_size", "num_train_epochs")
 

@@ -22,8 +22,8 @@ from bert_tf.data.rows import LabelledFile, read_labelled
 from bert_tf.data.texts import open_columns, segments, warn_of_repairs
 from bert_tf.data.tokenizing import tokenize
 from bert_tf.errors import UsageError
+from bert_tf.options.base import ReaderOptions
 from bert_tf.options.prepare import CorpusOptions
-from bert_tf.options.reading import ReaderOptions
 from bert_tf.options.train import TrainOptions
 from bert_tf.progress import Progress
 from bert_tf.text.settings import TextSettings

@@ -10,12 +10,12 @@ from itertools import chain, groupby, islice
 import pandas as pd
 
 from bert_tf.errors import UsageError
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import ReaderOptions
 from bert_tf.tables import header
 from bert_tf.tables.dialects import LONG_STRETCH, Dialect, Stretch, judge_quoting
 from bert_tf.tables.files import InputFile
+from bert_tf.tables.output import without_formula_guards
 from bert_tf.tables.table import Record, Rows, Table, in_chunks, unique_names
-from bert_tf.tables.writing import without_formula_guards
 
 _RARE_IN_PROSE = ("\x01", "_!_", "\t")
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*(\n|$)', re.IGNORECASE)  # as Excel reads it

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from bert_tf.errors import UsageError
-from bert_tf.options.reading import Quoting
+from bert_tf.options.base import Quoting
 from bert_tf.tables.files import InputFile
 from bert_tf.tables.table import CHUNK_ROWS, Rows
 

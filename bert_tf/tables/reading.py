@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from bert_tf.errors import UsageError
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import ReaderOptions
 from bert_tf.tables import corpora
 from bert_tf.tables.delimited import find_delimiter, read_delimited
 from bert_tf.tables.files import InputFile, find_encoding, open_file

@@ -25,9 +25,8 @@ from bert_tf.progress import Progress
 from bert_tf.training.devices import Devices
 from bert_tf.training.evaluator import Evaluator
 from bert_tf.training.loop import Loop, Pruner
-from bert_tf.training.optimizer import Optimizer
+from bert_tf.training.optimization import Optimizer, Schedule
 from bert_tf.training.run import Run, claimed
-from bert_tf.training.schedule import Schedule
 from bert_tf.training.state import ResumeState
 from bert_tf.training.step import Loss, Trainer
 

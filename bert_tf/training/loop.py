@@ -16,14 +16,13 @@ from bert_tf.artifacts.metadata import HistoryEntry
 from bert_tf.artifacts.target import Target
 from bert_tf.errors import Stopped, UsageError, explained
 from bert_tf.modeling.classifier import BertClassifier
-from bert_tf.options.presets import ENOUGH_STEPS
-from bert_tf.options.train import TrainOptions
+from bert_tf.options.train import ENOUGH_STEPS, TrainOptions
 from bert_tf.progress import SCORE_TITLES, Progress
 from bert_tf.signals import deferred_signals
 from bert_tf.training.devices import Devices
 from bert_tf.training.evaluator import Evaluator
+from bert_tf.training.optimization import Schedule, evaluations_since_best, next_multiple
 from bert_tf.training.run import Run
-from bert_tf.training.schedule import Schedule, evaluations_since_best, next_multiple
 from bert_tf.training.state import ResumeState
 from bert_tf.training.step import Trainer
 

@@ -11,7 +11,7 @@ from bert_tf.artifacts import storage
 from bert_tf.errors import UsageError, explained
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.pretrained.weights import classifier_variables
-from bert_tf.training.optimizer import Optimizer
+from bert_tf.training.optimization import Optimizer
 
 STATE_FOLDER = "state"
 _POINTER = "checkpoint"  # The manager's file that names the latest.

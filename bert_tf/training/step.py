@@ -12,8 +12,7 @@ from bert_tf.modeling.kernels import PLAIN, Kernels
 from bert_tf.options.train import TrainOptions
 from bert_tf.training.cpu_kernels import CpuKernels
 from bert_tf.training.devices import Devices
-from bert_tf.training.optimizer import Optimizer
-from bert_tf.training.schedule import Schedule
+from bert_tf.training.optimization import Optimizer, Schedule
 
 _ROW_FEATURES = ("input_ids", "input_mask", "segment_ids", "position_ids")
 

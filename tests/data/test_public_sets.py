@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 import pytest
 
+from bert_tf.data.public_sets import PUBLIC_DATA_SETS, fetch_public
 from bert_tf.errors import UsageError
 from bert_tf.tables.columns import choose_columns
-from bert_tf.data.public_sets import PUBLIC_DATA_SETS, fetch_public
 from bert_tf.tables.reading import open_table
 
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from bert_tf.errors import UsageError
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import ReaderOptions
 from bert_tf.tables.reading import open_table
 from bert_tf.tables.table import CHUNK_ROWS
 

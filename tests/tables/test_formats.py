@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from bert_tf.errors import UsageError
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import ReaderOptions
 from bert_tf.tables import files
 from bert_tf.tables.columns import Columns, choose_columns
 from bert_tf.tables.reading import open_table

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import ReaderOptions
 from bert_tf.tables.columns import Columns, choose_columns
 from bert_tf.tables.reading import open_table
 from tests import support

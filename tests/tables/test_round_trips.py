@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 from bert_tf.errors import UsageError
-from bert_tf.options.reading import ReaderOptions
+from bert_tf.options.base import ReaderOptions
 from bert_tf.tables.columns import choose_columns
+from bert_tf.tables.output import table_writer
 from bert_tf.tables.reading import open_table
-from bert_tf.tables.writing import table_writer
 from tests import support
 
 CASES = 10

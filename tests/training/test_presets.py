@@ -10,7 +10,7 @@ from bert_tf.data.packing import pack
 from bert_tf.errors import UsageError
 from bert_tf.options.train import TrainOptions
 from bert_tf.pretrained.weights import classifier_tensors
-from bert_tf.training.optimizer import Optimizer
+from bert_tf.training.optimization import Optimizer
 from bert_tf.training.step import fgm_perturbed
 from tests import support
 

@@ -21,8 +21,7 @@ from bert_tf.pretrained.weights import classifier_tensors
 from bert_tf.text.graph_engine import pad
 from bert_tf.training.devices import Devices
 from bert_tf.training.evaluator import Evaluator
-from bert_tf.training.optimizer import Optimizer
-from bert_tf.training.schedule import Schedule
+from bert_tf.training.optimization import Optimizer, Schedule
 from bert_tf.training.step import Trainer, part_seed
 from bert_tf.training.tasks.classify import label_loss
 from tests import support

@@ -10,7 +10,7 @@ from bert_tf.artifacts.writing import locked
 from bert_tf.errors import Stopped, UsageError
 from bert_tf.options.tune import TuneOptions
 from bert_tf.tuning import search as tuning
-from bert_tf.tuning.search_folder import SearchFolder
+from bert_tf.tuning.search import SearchFolder
 from bert_tf.tuning.trials import Trial, next_values, should_prune, trial_count
 from tests import support
 

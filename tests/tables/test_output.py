@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from bert_tf.tables.output import csv_bytes, table_writer
 from bert_tf.tables.reading import open_table
 from bert_tf.tables.table import CHUNK_ROWS
-from bert_tf.tables.writing import csv_bytes, table_writer
 
 TYPED = pa.table(
     {
