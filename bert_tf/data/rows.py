@@ -153,13 +153,12 @@ class LabelledFile:
             causes = "; ".join(f"{reason} ({count:,})" for reason, count in counts.items())
             first = int(np.argmax(self.reasons == counts.index[0]))
             label = self.rows.cells[self.columns.label].iloc[first]
-            is_number = re.fullmatch(r"-?\d*\.\d+", label) and "too rare" in counts.index[0]
             raise UsageError(
                 f"{aside.sum():,} of the {len(aside):,} rows of {self.name} cannot be used: "
                 f"{causes}. The first is line {self.rows.lines[first]}, with the label "
                 f"{label[:30]!r}. Check --text_column (now {self.columns.text}), "
                 f"--label_column (now {','.join(self.columns.labels)}) and --label_map."
-                + (" To predict a number, add --problem_type regression." if is_number else "")
+                + (_regression_hint(label) if "too rare" in counts.index[0] else "")
             )
 
 
@@ -233,12 +232,19 @@ def _checked(target: Target, train: LabelledFile) -> Target:
         if target.width and may_have_none:
             return target
     if target.has_confidence and target.width < 2:
+        column = target.column or train.columns.label
+        found = f"only one class, {target.labels[0]!r}," if target.labels else "no class"
         raise UsageError(
-            f"{train.name} has only one class, {''.join(target.labels)!r}, in its column "
-            f"{target.column or train.columns.label}, not counting labels too rare to split. A "
-            "classifier needs two. Check --label_column, or name rare labels with --labels."
+            f"{train.name} has {found} in its column {column}, not counting labels too rare to "
+            "split. A classifier needs two. Check --label_column, or name rare labels with "
+            f"--labels.{_regression_hint(train.rows.cells[column].iloc[0])}"
         )
     return target
+
+
+def _regression_hint(cell: str) -> str:
+    is_fraction = re.fullmatch(r"-?\d*\.\d+", cell)
+    return " To predict a number, add --problem_type regression." if is_fraction else ""
 
 
 def _sources(options: CorpusOptions, progress: Progress) -> dict[str, Source]:
