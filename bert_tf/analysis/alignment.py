@@ -34,6 +34,7 @@ class Alignment:
     pieces: list[list[str]]  # Of each text. Joined, they give it back.
     # [tokens, 2]: the numbers of the text and of the piece. NOWHERE for [CLS] and [SEP].
     sources: np.ndarray
+    unread: list[range]  # Of each text, the pieces that truncation cut off.
 
     def by_piece(self, values: np.ndarray) -> list[np.ndarray]:
         """Adds up a number for each token into a number for each piece of each text."""
@@ -64,7 +65,17 @@ class Aligner:
         owners = np.searchsorted(offsets, kept, side="right") - 1
         sources = np.full((len(input_ids), 2), NOWHERE)
         sources[is_text] = np.stack([np.where(places == NOWHERE, NOWHERE, owners), places], axis=1)
-        return Alignment(Examples.from_sequences(framed).padded(), pieces, sources)
+        unread = [
+            self._unread(places[owners == i], len(ids[i]), len(pieces[i])) for i in range(len(ids))
+        ]
+        return Alignment(Examples.from_sequences(framed).padded(), pieces, sources, unread)
+
+    def _unread(self, kept_places: np.ndarray, token_count: int, piece_count: int) -> range:
+        """The pieces between a text's kept head and its kept tail, either of which may be empty."""
+        if len(kept_places) == token_count:
+            return range(0)
+        head, tail = np.split(kept_places, [self._encoder.settings.head_tokens(len(kept_places))])
+        return range(head.max(initial=-1) + 1, tail.min(initial=piece_count))
 
     def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
         ids, lengths = self._encoder.tokenize(texts)

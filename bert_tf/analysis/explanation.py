@@ -49,11 +49,17 @@ class Explanation:
 
 
 class Explainer:
-    """Loads a run and traces its graphs once, to explain many texts."""
+    """Loads a run and traces its graphs once, to explain many texts.
 
-    def __init__(self, run: StoredModel, precision: str = "auto") -> None:
-        self._run = Run.of(run)
-        model = self._run.load_model(usable_precision(precision, run.metadata.precision))
+    Given the run's `model`, already loaded, it reads nothing from the run's folder.
+    """
+
+    def __init__(
+        self, run: StoredModel, precision: str = "auto", *, model: BertClassifier | None = None
+    ) -> None:
+        if model is None:
+            model = Run.of(run).load_model(usable_precision(precision, run.metadata.precision))
+        self._task, self._config = run.task, model.config
         self._encoder = LibraryEncoder(run.task.text)
         self._align = Aligner(self._encoder)
         self._attribute = IntegratedGradients(model, run.task.target)
@@ -81,7 +87,7 @@ class Explainer:
         """`label` is the class, tag or label column to explain, if not the answer."""
         aligned = self._aligned(text, text_b)
         logits, pooling = self._answer(aligned.inputs)
-        target = self._run.task.target
+        target = self._task.target
         explained = target.explained(target.activate(logits.numpy())[0], label)
         is_text = aligned.sources[:, 0] != NOWHERE
         blank_ids = np.where(is_text, self._blank_id, aligned.inputs["input_ids"][0])
@@ -97,21 +103,20 @@ class Explainer:
         self, text: str, text_b: str | None = None, *, layer: int, head: int | None = None
     ) -> pd.DataFrame:
         """[tokens, tokens]. Layers and heads count from 1. Without a head, the mean of all."""
-        config = self._run.config
         for name, value, most in (
-            ("layer", layer, config.num_hidden_layers),
-            ("attention_head", head, config.num_attention_heads),
+            ("layer", layer, self._config.num_hidden_layers),
+            ("attention_head", head, self._config.num_attention_heads),
         ):
             if value is not None and not 1 <= value <= most:
                 raise UsageError(f"--{name} is {value}. For this model, give 1 to {most}.")
         inputs = self._aligned(text, text_b).inputs
         heads = self._attention(inputs)[layer - 1].numpy()[0]
-        names = self._run.task.text.vocabulary.tokens
+        names = self._task.text.vocabulary.tokens
         tokens = [names[token] for token in inputs["input_ids"][0]]
         return pd.DataFrame(heads[head - 1] if head else heads.mean(axis=0), tokens, tokens)
 
     def _aligned(self, text: str, text_b: str | None) -> Alignment:
-        texts = [part[0] for part in checked_segments(self._run.task.text, text, text_b)]
+        texts = [part[0] for part in checked_segments(self._task.text, text, text_b)]
         if not self._encoder.tokenize(texts[:1])[1][0]:
             raise UsageError(
                 "The text is empty, or is after cleaning: there is nothing to explain."
@@ -188,13 +193,14 @@ def explain_text(options: ExplainOptions, progress: Progress) -> Explanation:
 def _spans(aligned: Alignment, values: np.ndarray) -> list[list[Span]]:
     """A span for each piece that has a token, and one for each stretch that has none."""
     segments = []
-    for pieces, scores in zip(aligned.pieces, aligned.by_piece(values), strict=True):
-        spans = []
-        scored = zip(pieces, scores.tolist(), strict=True)
-        for unseen, group in itertools.groupby(scored, lambda pair: pair[1] == 0):
-            if unseen:
-                spans.append(Span("".join(piece for piece, _ in group), 0.0))
+    by_text = zip(aligned.pieces, aligned.by_piece(values), aligned.unread, strict=True)
+    for pieces, scores, unread in by_text:
+        spans: list[Span] = []
+        each = (Span(piece, float(scores[i]), i not in unread) for i, piece in enumerate(pieces))
+        for (scored, read), group in itertools.groupby(each, lambda x: (x.score != 0, x.read)):
+            if scored:
+                spans += group
             else:
-                spans += itertools.starmap(Span, group)
+                spans.append(Span("".join(span.text for span in group), 0.0, read))
         segments.append(spans)
     return segments

@@ -21,9 +21,16 @@ _LISTED_SPANS, _LISTED_TOKENS, _WIDEST_MAP = 10, 3, 64
 
 
 def show_explanation(explanation: Explanation) -> None:
-    sure = "" if explanation.confidence is None else f" (confidence {explanation.confidence:.3f})"
-    show(explanation.label + sure)
-    _show_spans("Blue supports the label and orange opposes it", "score", explanation.segments)
+    if explanation.confidence is None:
+        show(explanation.label)
+        legend = "Blue raises the number and orange lowers it"
+    else:
+        show(f"{explanation.label} (confidence {explanation.confidence:.3f})")
+        legend = "Blue supports the label and orange opposes it"
+    for span in (span for part in explanation.segments for span in part if not span.read):
+        size = f"{len(span.text):,} character{'s' * (len(span.text) > 1)}"
+        show(f"The text is too long, so the model did not read {size}: {excerpt(span.text)}")
+    _show_spans(legend, "score", explanation.segments)
     if explanation.pooling:
         _show_spans("What the head's attention pools", "weight", explanation.pooling)
     if explanation.attention is not None:
@@ -42,6 +49,8 @@ def _show_spans(legend: str, measure: str, segments: list[list[Span]]) -> None:
 
 def _coloured(span: Span, strongest: float) -> str:
     palette, text = _FOR if span.score > 0 else _AGAINST, printable(span.text)
+    if not span.read:
+        return f"\x1b[2;9m{text}\x1b[0m"  # Faint, and struck through.
     level = round(abs(span.score) / strongest * len(palette))
     return f"\x1b[30;48;5;{palette[level - 1]}m{text}\x1b[0m" if level else text
 

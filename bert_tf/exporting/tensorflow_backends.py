@@ -1,5 +1,6 @@
 """The backends that need TensorFlow: a run's Keras model, and a SavedModel."""
 
+import dataclasses
 from collections.abc import Callable
 
 import keras
@@ -31,9 +32,10 @@ def packed_backend(form: str, compute: Callable[..., tf.Tensor], width: int) -> 
 def keras_backend(stored: StoredModel, precision: str) -> Backend:
     precision = usable_precision(precision, stored.metadata.precision)
     model, target = Run.of(stored).load_model(precision), stored.task.target
-    return packed_backend(
+    backend = packed_backend(
         f"run, {precision}", lambda inputs: target.activate(model(inputs), keras.ops), target.width
     )
+    return dataclasses.replace(backend, classifier=model)
 
 
 def load_saved_model(folder: str) -> tf.Module:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ class Backend:
     run: Callable[[Examples], np.ndarray] = dataclasses.field(repr=False)
     width: int
     batch_tokens: int = CPU_BATCH_TOKENS
+    # A run's Keras model, so that explanations come from the weights that answer.
+    classifier: Any = dataclasses.field(default=None, repr=False)
 
 
 def run_in_batches(
