@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import importlib.resources
-import math
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,13 +18,9 @@ from bert_tf import __version__
 from bert_tf.inference.predictor import Predictor
 from bert_tf.options.serve import ServeOptions
 from bert_tf.progress import Progress
-from bert_tf.service import bodies
-from bert_tf.service.access import access_checks
-from bert_tf.service.batcher import Batcher
-from bert_tf.service.bodies import RequestReader, busy, nothing_left
-from bert_tf.service.explaining import ExplanationQueue
-from bert_tf.service.middleware import Supervisor, error_reply
-from bert_tf.service.monitoring import Metrics
+from bert_tf.service import replies, requests
+from bert_tf.service.monitoring import Metrics, Supervisor
+from bert_tf.service.queues import Batcher, ExplanationQueue
 
 Answer = TypeVar("Answer")
 
@@ -39,11 +34,14 @@ _PAGE_FILES = {
 def build_app(
     predictor: Predictor, options: ServeOptions, progress: Progress, on_ready: Callable[[], None]
 ) -> FastAPI:
+    target, reviewed = predictor.task.target, options.min_confidence is not None
+    # Refuses --min_confidence for a number now, not at the first request.
+    predictor.answer_columns(np.zeros((1, target.width)), options.min_confidence)
     metrics = Metrics()
-    reader = RequestReader(options, predictor.task.text.pair)
+    reader = requests.RequestReader(options, predictor.task)
     batcher = Batcher(predictor, options.max_queued_texts, metrics)
-    explanations = ExplanationQueue(predictor, options.precision)
-    guarded = access_checks(options)
+    explanations = ExplanationQueue(predictor)
+    guarded = requests.access_checks(options)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -60,61 +58,47 @@ def build_app(
         docs_url=None,  # Both viewers load their scripts from a CDN.
         redoc_url=None,
         redirect_slashes=False,
-        responses={"default": {"model": bodies.Error, "description": "A refusal."}},
+        responses={"default": {"model": replies.Error, "description": "A refusal."}},
     )
     app.add_middleware(Supervisor, metrics=metrics, progress=progress)
 
     @app.exception_handler(HTTPException)
     async def refuse(_: Request, refusal: HTTPException) -> Response:
-        return error_reply(refusal.status_code, refusal.detail, refusal.headers)
-
-    def predictions(outputs: np.ndarray) -> Iterator[dict[str, Any]]:
-        target = predictor.task.target
-        predicted, confidences = target.decode(outputs)
-        rows = zip(target.names(predicted), confidences.tolist(), outputs.tolist(), strict=True)
-        for label, confidence, row in rows:
-            by_label = dict(zip(predictor.labels, row, strict=True))
-            answer = {"sentiment": label, "confidence": confidence, "probabilities": by_label}
-            if math.isnan(confidence):
-                answer = dict.fromkeys(answer)
-            else:
-                metrics.predictions.labels(label).inc()
-                metrics.confidence.observe(confidence)
-            if options.min_confidence is not None:
-                answer["needs_review"] = not confidence >= options.min_confidence
-            yield answer
+        return replies.error_reply(refusal.status_code, refusal.detail, refusal.headers)
 
     @app.post(
         "/predict",
         dependencies=guarded,
-        response_model=bodies.Prediction | bodies.Predictions,
-        openapi_extra=_request_body(bodies.PredictRequest),
+        response_model=replies.prediction_schema(target, reviewed),
+        openapi_extra=_request_body(requests.PredictRequest),
     )
     async def predict(request: Request) -> Response:
-        """Label one text, or a batch."""
-        examples, is_batch = await reader.one_or_many(request)
+        """Answer for one text, or a batch."""
+        examples, is_batch = await reader.to_predict(request)
         outputs = np.stack(await _unless_left(request, batcher.submit(examples)))
         if not is_batch and np.isnan(outputs).any():
-            raise nothing_left()
-        answers = list(predictions(outputs))
+            raise requests.nothing_left()
+        answers = replies.answers(target, outputs)
+        if reviewed:
+            doubtful = predictor.answer_columns(outputs, options.min_confidence)["needs_review"]
+            for answer, needs_review in zip(answers, doubtful.tolist(), strict=True):
+                answer["needs_review"] = needs_review
+        metrics.count_answers(target, outputs)
         return JSONResponse({"predictions": answers} if is_batch else answers[0])
 
     @app.post(
-        "/explain",
-        dependencies=guarded,
-        response_model=bodies.ExplanationReply,
-        openapi_extra=_request_body(bodies.ExplainRequest),
+        "/explain", dependencies=guarded, openapi_extra=_request_body(requests.ExplainRequest)
     )
-    async def explain(request: Request) -> Response:
+    async def explain(request: Request) -> replies.ExplanationReply:
         """Which characters drove the answer. The model must be a run folder."""
-        example = await reader.one(request)
-        return JSONResponse(await _unless_left(request, explanations.submit(example)))
+        example, label = await reader.to_explain(request)
+        return await _unless_left(request, explanations.submit(example, label))
 
     @app.get("/model", dependencies=guarded)
-    async def model() -> bodies.ModelFacts:
-        """The model's labels, and the service's limits."""
-        return bodies.ModelFacts(
-            labels=list(predictor.labels),
+    async def model() -> replies.ModelFacts:
+        """What the model predicts, and the service's limits."""
+        return replies.ModelFacts(
+            **replies.target_facts(target),
             pair=predictor.task.text.pair,
             form=predictor.form,
             max_seq_length=predictor.task.text.max_seq_length,
@@ -131,16 +115,16 @@ def build_app(
         return Response(content, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 
     @app.get("/health")
-    async def health() -> bodies.Status:
+    async def health() -> replies.Status:
         """The process answers."""
-        return bodies.Status(status="ok")
+        return replies.Status(status="ok")
 
     @app.get("/ready")
-    async def ready() -> bodies.Status:
+    async def ready() -> replies.Status:
         """The model is warm, and the queue has room."""
         if batcher.is_full:
-            raise busy()
-        return bodies.Status(status="ready")
+            raise requests.busy()
+        return replies.Status(status="ready")
 
     for path, (name, media_type) in _PAGE_FILES.items():
         app.get(path, include_in_schema=False)(_page_file(name, media_type))

@@ -1,15 +1,25 @@
 """Real servers on loopback, each on a thread of the test's process."""
 
 import contextlib
+import dataclasses
 import threading
 
 import httpx
+import numpy as np
 import pytest
 
+from bert_tf.analysis import explanation
+from bert_tf.analysis.answers import Span
+from bert_tf.artifacts.stored_model import find_model
+from bert_tf.artifacts.target import SingleLabel
+from bert_tf.inference.backend import Backend
+from bert_tf.inference.predictor import Predictor
 from bert_tf.options.serve import API_KEY_VARIABLE, ServeOptions
 from bert_tf.service.server import build_server, listen
 from tests import support
 from tests.support import Listener
+
+ANY_RUN = support.ROOT / "tests/fixtures/formats/1/run"
 
 
 @pytest.fixture(autouse=True)
@@ -18,11 +28,12 @@ def no_inherited_key(monkeypatch):
 
 
 @pytest.fixture
-def serve(tiny_predictor):
+def serve(request):
     """Starts a service and gives its client, which also has `log`, `port` and `server`."""
     with contextlib.ExitStack() as stack:
 
-        def start(predictor=tiny_predictor, **flags):
+        def start(predictor=None, **flags):
+            predictor = predictor or request.getfixturevalue("tiny_predictor")
             options, log = ServeOptions(model=predictor.folder, **flags), Listener()
             listener = stack.enter_context(listen("127.0.0.1", 0))
             port = listener.getsockname()[1]
@@ -36,6 +47,39 @@ def serve(tiny_predictor):
             return stack.enter_context(client)
 
         yield start
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Gives a predictor for a target, which has these outputs for every text, and explains."""
+    monkeypatch.setattr(explanation, "Explainer", lambda run, model: model)
+
+    def build(target=None, outputs=(0.08, 0.92), **text_settings):
+        target, stored = target or SingleLabel(("negative", "positive")), find_model(str(ANY_RUN))
+        text = dataclasses.replace(stored.task.text, clean="basic", **text_settings)
+        task = dataclasses.replace(stored.task, target=target, text=text)
+        row = np.array(outputs, np.float32)
+        backend = Backend(
+            "run, float32",
+            lambda batch: np.tile(row, (len(batch), 1)),
+            target.width,
+            classifier=FixedExplainer(target, row),
+        )
+        return Predictor(dataclasses.replace(stored, task=task), backend)
+
+    return build
+
+
+class FixedExplainer:
+    """A text's score is the number of the output that is explained."""
+
+    def __init__(self, target, outputs):
+        self.target, self.outputs = target, outputs
+
+    def explain(self, *texts, label):
+        found = self.target.explained(self.outputs, label)
+        segments = [[Span(text, found.output)] for text in texts]
+        return explanation.Explanation(found.label, found.confidence, segments)
 
 
 class Gate:
@@ -61,13 +105,7 @@ def gate(tiny_predictor, serve):
 
 
 @pytest.fixture(scope="session")
-def pair_predictor(tmp_path_factory, tiny_checkpoint):
-    from bert_tf import api
-
-    folder = tmp_path_factory.mktemp("pairs")
-    rows = support.reviews(60).assign(second=support.reviews(60, seed=1)["text"])
-    columns = {"text_column": "text", "text_b_column": "second", "label_column": "label"}
-    records = api.prepare(
-        rows, folder / "records", init_checkpoint=tiny_checkpoint, max_seq_length=32, **columns
-    )
-    return api.load(api.train(records, folder / "run", **support.QUICK, num_train_epochs=1))
+def pair_predictor(tiny_predictor):
+    stored = tiny_predictor.model
+    task = dataclasses.replace(stored.task, text=dataclasses.replace(stored.task.text, pair=True))
+    return Predictor(dataclasses.replace(stored, task=task), tiny_predictor.backend)

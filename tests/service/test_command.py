@@ -8,11 +8,40 @@ from benchmarks import service_soak
 from benchmarks.service_speed import our_command, running
 from bert_tf import api
 from bert_tf.errors import UsageError
+from tests import support
+
+SERVING_ONNX = """
+import os, signal, sys, threading, httpx
+from bert_tf import api
+from bert_tf.progress import Progress
+
+def call(url):
+    try:
+        with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+            replies = [client.post(path, json={"text": "好"}) for path in ("/predict", "/explain")]
+            replies += [client.get(path) for path in ("/model", "/openapi.json", "/metrics")]
+        print([reply.status_code for reply in replies], {"tensorflow", "pandas"} & {*sys.modules})
+    finally:
+        os.kill(os.getpid(), signal.SIGTERM)
+
+class Caller(Progress):
+    def note(self, message):
+        if message.startswith("Serving"):
+            threading.Thread(target=call, args=(message.split()[-1],)).start()
+
+api.serve(sys.argv[1], port=0, progress=Caller())
+"""
 
 
 def test_a_taken_port_is_refused_before_the_model_is_looked_for(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UsageError, match="--port"):
         api.serve(tmp_path / "absent", port=taken.getsockname()[1])
+
+
+def test_serving_an_onnx_export_imports_neither_tensorflow_nor_pandas():
+    export = support.ROOT / "tests/fixtures/formats/1/onnx"
+    done = support.python("-c", SERVING_ONNX, export, cwd=support.ROOT)
+    assert done.stdout == "[200, 400, 200, 200, 200] set()\n", done.stderr
 
 
 def test_the_process_outlasts_malformed_requests_logs_none_and_stops_cleanly(tiny_run):

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from bert_tf.analysis.explanation import Explainer
 from tests import support
 
 TEXTS = list(support.reviews(40, seed=7)["text"])
@@ -130,10 +129,12 @@ def test_shutdown_finishes_the_requests_in_hand(serve, gate, post):
     assert waiting.result().status_code == 200
 
 
-def test_explanations_queue_apart_from_predictions(serve, post, monkeypatch):
-    opened, explain = threading.Event(), Explainer.explain
-    monkeypatch.setattr(Explainer, "explain", lambda *given: opened.wait(120) and explain(*given))
-    client = serve()
+def test_explanations_queue_apart_from_predictions(serve, post, stand_in):
+    predictor, opened = stand_in(), threading.Event()
+    explainer = predictor.backend.classifier
+    explain = explainer.explain
+    explainer.explain = lambda *texts, label: opened.wait(120) and explain(*texts, label=label)
+    client = serve(predictor)
     replies = [post(client, "/explain", text="好") for _ in range(5)]
     until(lambda: any(reply.done() for reply in replies))
     predicted = client.post("/predict", json={"text": "好"})

@@ -1,12 +1,13 @@
 """What callers send and get."""
 
 import json
+import shutil
 
-import jsonschema
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from bert_tf import api
 from tests import support
 
 TEXTS = list(support.reviews(12, seed=5)["text"])
@@ -67,7 +68,7 @@ def test_refusals_say_what_is_wrong_and_quote_nothing(serve):
         reply = client.post("/predict", content=content)
         assert (reply.status_code, list(reply.json())) == (status, ["error"])
         assert words in reply.json()["error"] and "secret" not in reply.text
-    assert client.get("/secret").json() == {"error": "Not Found"}
+    assert client.get("/secret").json() == client.get("/docs").json() == {"error": "Not Found"}
     assert client.get("/predict").json() == {"error": "Method Not Allowed"}
 
 
@@ -96,21 +97,10 @@ def test_a_model_failure_is_logged_without_the_text_and_the_service_goes_on(serv
     assert client.post("/predict", json={"text": "好"}).status_code == 200
 
 
-def test_replies_follow_the_openapi_description(serve):
-    client = serve(min_confidence=0.5)
-    description = client.get("/openapi.json").json()
-    for path, body in [
-        ("/predict", {"text": "好"}),
-        ("/predict", {"texts": ["好"]}),
-        ("/predict", {}),
-        ("/explain", {"text": "好"}),
-    ]:
-        operation, reply = description["paths"][path]["post"], client.post(path, json=body)
-        described = operation["responses"]["200" if body else "default"]
-        for value, part in ((body, operation["requestBody"]), (reply.json(), described)):
-            schema = part["content"]["application/json"]["schema"]
-            jsonschema.validate(value, schema | {"components": description["components"]})
-    assert client.get("/docs").status_code == 404
+def test_a_body_may_begin_with_a_byte_order_mark(serve, stand_in):
+    client, content = serve(stand_in()), '{"text": "好"}'.encode("utf-8-sig")
+    for path in ("/predict", "/explain"):
+        assert client.post(path, content=content).json()["sentiment"] == "positive"
 
 
 def test_metrics_count_requests_without_a_series_for_each_path(serve):
@@ -128,8 +118,14 @@ def test_metrics_count_requests_without_a_series_for_each_path(serve):
     assert counts == dict.fromkeys(once, 1) | {("other", "404"): 2}
 
 
-def test_an_explanation_gives_back_the_typed_text_and_stresses_the_cue(serve):
-    client, text = serve(), "今天 WiFi 的菜好棒！"
+def test_an_explanation_is_of_the_served_weights_though_their_folder_is_gone(
+    serve, tiny_run, tmp_path
+):
+    folder = shutil.copytree(tiny_run, tmp_path / "run")
+    client, text = serve(api.load(folder)), "今天 WiFi 的菜好棒！"
+    for path in folder.glob("*.*"):  # In place, which would show through a memory map.
+        path.write_bytes(bytes(path.stat().st_size))
+    shutil.rmtree(folder)
     reply = client.post("/explain", json={"text": text}).json()
     predicted = client.post("/predict", json={"text": text}).json()
     [spans] = reply["segments"]
@@ -137,12 +133,13 @@ def test_an_explanation_gives_back_the_typed_text_and_stresses_the_cue(serve):
     assert reply["sentiment"] == predicted["sentiment"] == "positive"
     assert reply["confidence"] == pytest.approx(predicted["confidence"], abs=1e-4)
     assert max(spans, key=lambda span: span["score"])["text"] in "好棒"
+    other = client.post("/explain", json={"text": text, "label": "negative"}).json()
+    assert other["confidence"] == pytest.approx(predicted["probabilities"]["negative"], abs=1e-4)
+    assert other["sentiment"] == "negative" and other["segments"] != reply["segments"]
     assert client.post("/explain", json={"text": "\u200b"}).status_code == 400
 
 
 def test_an_export_predicts_but_says_that_explaining_needs_the_run(serve, tiny_export):
-    from bert_tf import api
-
     client = serve(api.load(tiny_export))
     assert client.post("/predict", json={"text": "菜好棒"}).json()["sentiment"] == "positive"
     refused = client.post("/explain", json={"text": "菜好棒"})

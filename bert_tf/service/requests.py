@@ -1,91 +1,109 @@
-"""The bodies of requests and replies. No refusal quotes what the caller sent."""
+"""What a request must pass: who may call, and with what body. No refusal quotes what was sent."""
 
 import asyncio
-from typing import Annotated, TypeVar
+import codecs
+import hashlib
+import hmac
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
 
-from fastapi import HTTPException, Request
+import numpy as np
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, Field, ValidationError
 
+from bert_tf.artifacts.task import Task
+from bert_tf.errors import UsageError
 from bert_tf.options.base import MAX_TEXT_CHARACTERS
-from bert_tf.options.serve import ServeOptions
+from bert_tf.options.serve import API_KEY_VARIABLE, ServeOptions, is_loopback
 
 Example = tuple[str, ...]  # A text, then a pair model's second text.
 
 _LARGEST_BODIES_AT_ONCE = 64
 # A long list of wrong values makes one error, not one each.
 _Texts = Annotated[list[str | None], Field(fail_fast=True)]
+_Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-class ExplainRequest(BaseModel):
+def access_checks(options: ServeOptions) -> list[Any]:
+    """For every route that uses or describes the model: the key, or else a local caller."""
+    if not options.api_key:
+        return [Depends(_require_local)] if options.local_only else []
+    expected = _digest(options.api_key)
+
+    async def require_key(given: _Credentials) -> None:
+        if not (given and hmac.compare_digest(_digest(given.credentials), expected)):
+            message = "Send the API key in the header Authorization: Bearer KEY"
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+    return [Depends(require_key)]
+
+
+def _digest(key: str) -> bytes:
+    """Digests have one length, so the time to compare them does not tell the key's."""
+    return hashlib.sha256(key.encode()).digest()
+
+
+async def _require_local(request: Request) -> None:
+    """Any website can make a browser post to loopback, or point its own domain name there."""
+    host = _host_name("//" + request.headers.get("host", ""))
+    origin = _host_name(request.headers.get("origin", "//localhost"))
+    # A name without a dot, such as a proxy's name for its upstream, is no website's.
+    if not is_loopback(origin) or ("." in host and not is_loopback(host)):
+        raise HTTPException(
+            403,
+            "This service answers only local callers. For others, start it with "
+            f"{API_KEY_VARIABLE} or --allow_anonymous",
+        )
+
+
+def _host_name(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        raise HTTPException(400, "The Host or Origin header is not valid") from None
+
+
+class _OneText(BaseModel):
     text: str | None = Field(None, examples=["味道不错"])
     text_b: str | None = Field(None, description="The second text, for a pair model.")
 
 
-class PredictRequest(ExplainRequest):
+class ExplainRequest(_OneText):
+    label: str | None = Field(
+        None,
+        description="The class or tag to explain, or with several label columns, COLUMN or "
+        "COLUMN=LABEL. The default is the answer, its likeliest tag, or its first column.",
+    )
+
+
+class PredictRequest(_OneText):
     """Give `text`, or `texts` for a batch."""
 
     texts: _Texts | None = None
     texts_b: _Texts | None = Field(None, description="The second texts, for a pair model.")
 
 
-class Prediction(BaseModel):
-    """In a batch, a text of which cleaning leaves nothing has null for all three."""
-
-    sentiment: str | None = Field(description="The most probable label.")
-    confidence: float | None = Field(description="Its calibrated probability.")
-    probabilities: dict[str, float] | None = Field(description="By label, in label-id order.")
-    needs_review: bool = Field(False, description="Present only with --min_confidence.")
-
-
-class Predictions(BaseModel):
-    predictions: list[Prediction]
-
-
-class SpanReply(BaseModel):
-    text: str
-    score: float = Field(description="Positive supports the label; negative speaks against it.")
-
-
-class ExplanationReply(BaseModel):
-    sentiment: str
-    confidence: float
-    segments: list[list[SpanReply]] = Field(
-        description="For each text, spans that join to give it."
-    )
-
-
-class ModelFacts(BaseModel):
-    labels: list[str]
-    pair: bool
-    form: str = Field(examples=["onnx, int8"])
-    max_seq_length: int
-    can_explain: bool
-    min_confidence: float | None
-    max_batch_size: int
-    max_body_bytes: int
-
-
-class Status(BaseModel):
-    status: str
-
-
-class Error(BaseModel):
-    error: str
-
-
-Body = TypeVar("Body", bound=ExplainRequest)
+Body = TypeVar("Body", bound=_OneText)
 
 
 class RequestReader:
-    def __init__(self, options: ServeOptions, pair: bool) -> None:
-        self._options, self._pair = options, pair
+    def __init__(self, options: ServeOptions, task: Task) -> None:
+        self._options, self._pair, self._target = options, task.text.pair, task.target
         self._bytes_held = 0  # Of all the bodies that are still arriving.
 
-    async def one(self, request: Request) -> Example:
+    async def to_explain(self, request: Request) -> tuple[Example, str | None]:
+        """The example, and the label that was asked about."""
         body = _parsed(await self._receive(request), ExplainRequest)
-        return self._single(body)
+        example, label = self._single(body), body.label or None
+        try:
+            self._target.explained(np.zeros(self._target.width), label)
+        except UsageError:
+            message = '"label" is not one of this model\'s. Leave it out, or see GET /model'
+            raise HTTPException(400, message) from None
+        return example, label
 
-    async def one_or_many(self, request: Request) -> tuple[list[Example], bool]:
+    async def to_predict(self, request: Request) -> tuple[list[Example], bool]:
         """The examples, and whether they came as a batch."""
         body = _parsed(await self._receive(request), PredictRequest)
         if body.texts is None and body.texts_b is None:
@@ -96,7 +114,7 @@ class RequestReader:
             raise HTTPException(413, f"A request holds at most {limit} texts")
         return self._examples(body.texts or [], body.texts_b, "texts_b"), True
 
-    def _single(self, body: ExplainRequest) -> Example:
+    def _single(self, body: _OneText) -> Example:
         second = None if body.text_b is None else [body.text_b]
         return self._examples([body.text], second, "text_b")[0]
 
@@ -145,7 +163,8 @@ def busy() -> HTTPException:
 
 def _parsed(body: bytearray, schema: type[Body]) -> Body:
     try:
-        return schema.model_validate_json(body or b"{}")
+        # Notepad and PowerShell put a byte-order mark before UTF-8.
+        return schema.model_validate_json(body.removeprefix(codecs.BOM_UTF8) or b"{}")
     except ValidationError as error:
         place = error.errors(include_input=False)[0]["loc"]
     if not place:

@@ -1,17 +1,23 @@
-"""Gathers the texts of concurrent requests into batches for the one predictor."""
+"""Where requests wait for the model: predictions in shared batches, and explanations singly."""
 
 import asyncio
 import dataclasses
+import functools
 from collections import OrderedDict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
+from fastapi import HTTPException
 
 from bert_tf.inference.predictor import Predictor
-from bert_tf.service.bodies import Example, busy
 from bert_tf.service.monitoring import Metrics
+from bert_tf.service.replies import ExplanationReply
+from bert_tf.service.requests import Example, busy, nothing_left
 
 Outputs = list[np.ndarray]  # One a text.
+
+_MAX_EXPLANATIONS = 4  # Unanswered at once.
 
 
 @dataclasses.dataclass(eq=False)
@@ -95,3 +101,43 @@ class Batcher:
             job.rows.append(row)
             if len(job.rows) == len(job.examples) and not job.answer.done():
                 job.answer.set_result(job.rows)
+
+
+class ExplanationQueue:
+    """On a thread of its own, so that /predict never waits behind an explanation."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.available = predictor.backend.classifier is not None
+        self._predictor = predictor
+        self._thread = ThreadPoolExecutor(1, "explain")
+        self._unanswered: list[Future] = []
+
+    def submit(self, example: Example, label: str | None) -> asyncio.Future[ExplanationReply]:
+        if not self.available:
+            raise HTTPException(
+                400, "This model is an export. To explain, start the service on its run folder"
+            )
+        self._unanswered = [job for job in self._unanswered if not job.done()]
+        if len(self._unanswered) >= _MAX_EXPLANATIONS:
+            raise busy()
+        self._unanswered.append(self._thread.submit(self._explain, example, label))
+        return asyncio.wrap_future(self._unanswered[-1])
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    @functools.cached_property
+    def _explainer(self) -> Any:
+        """It shares the served weights: the run's folder may have changed since they were read."""
+        from bert_tf.analysis.explanation import Explainer  # Gradients need TensorFlow.
+
+        return Explainer(self._predictor.model, model=self._predictor.backend.classifier)
+
+    def _explain(self, example: Example, label: str | None) -> ExplanationReply:
+        if not self._predictor.encoder.tokenize(example[:1])[1][0]:
+            raise nothing_left()
+        found = self._explainer.explain(*example, label=label)
+        segments: Any = [list(map(vars, spans)) for spans in found.segments]
+        return ExplanationReply(
+            sentiment=found.label, confidence=found.confidence, segments=segments
+        )
