@@ -54,8 +54,10 @@ def run_of_kind(tmp_path_factory, tiny_checkpoint):
             frame.loc[::5, "topic"] = None
         flags = {"init_checkpoint": tiny_checkpoint, "max_seq_length": 32, **support.KINDS[kind]}
         records = api.prepare(frame, folder / "records", **flags)
-        epochs = 24 if kind == "columns" else 8
-        return api.train(records, folder / "run", **support.QUICK, num_train_epochs=epochs)
+        recipe = {"num_train_epochs": 8}
+        if kind == "columns":  # Two heads of attention are slow to share out three columns' cues.
+            recipe = {"num_train_epochs": 24, "preset": "plain", "dropout": 0}
+        return api.train(records, folder / "run", **support.QUICK, **recipe)
 
     return train
 

@@ -34,12 +34,14 @@ class _Disk:
 
 
 def _file_system(path: str) -> Any:
-    if is_local(path):
-        return _Disk
+    return _Disk if is_local(path) else _tensorflow(path).io.gfile
+
+
+def _tensorflow(path: str) -> Any:
     try:
         from bert_tf.startup import start_tensorflow
 
-        return start_tensorflow().io.gfile
+        return start_tensorflow()
     except UsageError as error:
         raise UsageError(f"{path} is in a bucket. Copy it to a disk. {error}") from error
 
@@ -122,9 +124,9 @@ def make_folder(folder: str) -> None:
 
 def remove(path: str) -> None:
     files = _file_system(path)
-    if exists(path):
-        with explained("remove", path):
-            (files.rmtree if is_folder(path) else files.remove)(path)
+    absent = FileNotFoundError if is_local(path) else _tensorflow(path).errors.NotFoundError
+    with explained("remove", path), contextlib.suppress(absent, NotADirectoryError):
+        (files.rmtree if is_folder(path) else files.remove)(path)
 
 
 def move(source: str, target: str) -> None:

@@ -168,8 +168,11 @@ def _check(written: Predictor, run: Run, samples: Sequence[Sequence[str]]) -> di
         found.append(
             loaded.signatures["serving_default"](**texts)[run.task.target.output_name].numpy()
         )
-    difference = _largest_difference(run.task.target, np.stack(found), expected)
-    if not difference <= FLOAT32_TOLERANCE:
+    answered = ~np.isnan(expected[:, 0])  # The user's --replacements may empty a sample.
+    difference = _largest_difference(
+        run.task.target, np.stack(found)[:, answered], expected[answered]
+    )
+    if not (answered.any() and difference <= FLOAT32_TOLERANCE):
         raise UsageError(
             f"The export's outputs differ from the run's by {difference:.2g}, where "
             f"{FLOAT32_TOLERANCE:g} is allowed. Nothing was published."
