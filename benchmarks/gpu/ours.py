@@ -2,7 +2,7 @@
 
 import jax
 
-from benchmarks.gpu.jax_step import Step
+from benchmarks.gpu.step import Step
 from benchmarks.gpu.stored import count, read_config, timed_steps
 from benchmarks.gpu.turns import take_turns
 from benchmarks.timing import CLASSES, run_job

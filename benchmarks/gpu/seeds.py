@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+import keras
 import numpy as np
 from scipy import stats
 
@@ -27,6 +28,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=range(42, 47))
     parser.add_argument("--dev_only", action="store_true", help="while a recipe is being chosen")
     given = parser.parse_args()
+    if keras.backend.backend() != "jax":
+        parser.error("set KERAS_BACKEND=jax")
     given.folder.mkdir(parents=True, exist_ok=True)
     trials = Trials(given.bundle, given.name)
     splits = ("dev",) if given.dev_only else ("dev", "test")

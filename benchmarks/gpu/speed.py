@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("names", nargs="+")
     given = parser.parse_args()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX would take most of the memory.
+    os.environ["KERAS_BACKEND"] = "jax"
     jobs = [(job, name) for job in ("train", "predict") for name in given.names]
     rates = rates_in_turn(
         {

@@ -18,6 +18,11 @@ def read_config(bundle: str) -> dict[str, Any]:
     return json.loads(Path(bundle, "bert_config.json").read_bytes())
 
 
+def read_plans(bundle: str, name: str) -> dict[str, dict[str, Any]]:
+    """By preset: its `recipe`, each step's learning rate, and the steps at which dev is scored."""
+    return json.loads(Path(bundle, f"{name}.plans.json").read_bytes())
+
+
 def read_batches(bundle: str, name: str, split: str) -> Batches:
     """Each feature is [shuffles, steps, ...]."""
     with np.load(f"{bundle}/{name}.{split}.npz") as stored:
