@@ -38,14 +38,15 @@ def main() -> None:
     flags = parser.parse_args()
     start_tensorflow()
     from bert_tf.analysis.explanation import Explainer
-    from bert_tf.data.dataset import open_dataset
-    from bert_tf.inference.loading import open_run, run_predictor
+    from bert_tf.data.dataset import open_own_records
+    from bert_tf.inference.loading import load_predictor
+    from bert_tf.training.run import open_run
 
     run = open_run(flags.model, Progress())
-    dataset = open_dataset(flags.data_dir or run.record["data_dir"])
+    dataset = open_own_records(run, flags.data_dir, "Give --data_dir.")
     if (dev := dataset.read_rows("dev", list(run.task.text_names))) is None:
         parser.error("the records have no dev split")
-    explainer, predictor = Explainer(run), run_predictor(run, "auto")
+    explainer, predictor = Explainer(run), load_predictor(flags.model, "auto", Progress())
     random = np.random.default_rng(flags.seed)
     drops, seconds = [], []
     for texts in dev.sample(min(flags.rows, len(dev)), random_state=flags.seed).to_numpy().tolist():

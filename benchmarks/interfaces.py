@@ -4,61 +4,26 @@ The model is small and random, so that what is left is the cost of everything ar
 """
 
 import argparse
-import dataclasses
-import json
 import shutil
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from benchmarks.processes import measure, print_table
-from benchmarks.service_speed import our_command, running
-from benchmarks.timing import in_batches
+from benchmarks.service_speed import our_command, post, running
 from bert_tf import api
-from bert_tf.options.serve import ServeOptions
 
 SIZES = (1, 1_000, 100_000)
-SMALL = {
-    "hidden_size": 32,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "intermediate_size": 64,
-}
-
-
-def write_small_checkpoint(folder: Path) -> None:
-    api.start_tensorflow()
-    from bert_tf.modeling.classifier import BertClassifier
-    from bert_tf.pretrained import safetensors_file, sources, weights
-
-    base = sources.find_pretrained(None)
-    config = dataclasses.replace(base.config, **SMALL)  # type: ignore[arg-type]
-    variables = weights.encoder_variables(BertClassifier(config, 2).encoder)
-    folder.mkdir()
-    tensors = {name: variable.numpy() for name, variable in variables.items()}
-    safetensors_file.write_safetensors(tensors, str(folder / safetensors_file.WEIGHTS_FILE))
-    (folder / sources.CONFIG_FILE).write_text(json.dumps(dataclasses.asdict(config)))
-    (folder / base.vocabulary.file_name).write_bytes(base.vocabulary.to_bytes())
 
 
 def seconds_of(call: Callable[..., object], *arguments: object) -> float:
     started = time.perf_counter()
     call(*arguments)
     return time.perf_counter() - started
-
-
-def post(port: int, texts: list[str]) -> None:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for some in in_batches(texts, ServeOptions.max_batch_size):
-        body, headers = json.dumps({"texts": some}).encode(), {"Content-Type": "application/json"}
-        direct.open(
-            urllib.request.Request(f"http://127.0.0.1:{port}/predict", body, headers)
-        ).read()
 
 
 def main() -> None:
@@ -75,7 +40,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as temporary:
         home = Path(temporary)
-        write_small_checkpoint(home / "small")
+        measure("benchmarks.ours", "write_tiny_checkpoint", home / "small")
         small, run = ("--init_checkpoint", home / "small"), home / "run_1000"
         tables = {size: home / f"{size}.csv" for size in SIZES}
         for size, table in tables.items():

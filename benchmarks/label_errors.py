@@ -27,7 +27,7 @@ def main() -> None:
     start_tensorflow()
     from bert_tf.baselines.label_errors import find_suspects
 
-    rows, labels = labelled.files["train"].kept(), pd.Index(labelled.labels)
+    rows, labels = labelled.files["train"].kept(), pd.Index(labelled.target.labels)
     random = np.random.default_rng(flags.seed)
     flipped = random.choice(len(rows), round(flags.share * len(rows)), replace=False)
     label_ids = labels.get_indexer(rows["label"])

@@ -1,9 +1,12 @@
 """Our side of the benchmarks, through the Python API."""
 
 import contextlib
+import dataclasses
+import json
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from unittest import mock
 
 from benchmarks.timing import (
@@ -16,7 +19,15 @@ from benchmarks.timing import (
     timed,
 )
 from bert_tf import api
+from bert_tf.artifacts.stored_model import WEIGHTS_FILE
 from bert_tf.progress import Advance, Progress
+
+TINY = {
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 64,
+}
 
 
 class _Steps(Progress):
@@ -44,13 +55,15 @@ def train(records: str) -> Timing:
     steps, epochs = _Steps(), TRAINING_WARM_UPS + PASSES
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch("bert_tf.training.fine_tune.training_sampler", lambda train, *_: sequential_sampler(train)),
+        mock.patch(
+            "bert_tf.training.fit.training_sampler", lambda train, *_: sequential_sampler(train)
+        ),
         mock.patch("bert_tf.training.state.ResumeState.save"),
         mock.patch("bert_tf.training.run.Run.write_weights"),
-        mock.patch("bert_tf.training.fine_tune._SAMPLE_WITHOUT_DEV", 2),
+        mock.patch("bert_tf.training.fit._SAMPLE_WITHOUT_DEV", 2),
     ):
         run = api.train(records, folder, preset="plain", num_train_epochs=epochs, progress=steps)
-    rates = [entry["examples_per_second"] for entry in run.record["history"][-PASSES:]]
+    rates = [entry.examples_per_second for entry in run.metadata.history[-PASSES:]]
     return {"rates": rates, "first_done": steps.times[0]}
 
 
@@ -80,5 +93,20 @@ def products() -> dict[str, float | str]:
     return {"precision": precision, "flops": max(rates) * 2 * 2048 * 768 * 3072}
 
 
+def write_tiny_checkpoint(folder: str) -> None:
+    """Random weights, with the default model's vocabulary."""
+    api.start_tensorflow()
+    from bert_tf.modeling.classifier import BertClassifier
+    from bert_tf.pretrained import safetensors_file, sources, weights
+
+    base = sources.find_pretrained(None)
+    config = dataclasses.replace(base.config, **TINY)  # type: ignore[arg-type]
+    variables = weights.encoder_variables(BertClassifier(config, 2).encoder)
+    tensors = {name: variable.numpy() for name, variable in variables.items()}
+    safetensors_file.write_safetensors(tensors, f"{folder}/{WEIGHTS_FILE}")
+    Path(folder, sources.CONFIG_FILE).write_text(json.dumps(dataclasses.asdict(config)))
+    Path(folder, base.vocabulary.file_name).write_bytes(base.vocabulary.to_bytes())
+
+
 if __name__ == "__main__":
-    run_job(train, train_briefly, predict, products)
+    run_job(train, train_briefly, predict, products, write_tiny_checkpoint)

@@ -1,5 +1,6 @@
 """Each contender runs in a process of its own, so that its peak memory is its own."""
 
+import argparse
 import dataclasses
 import json
 import os
@@ -9,11 +10,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 from tabulate import tabulate
 
+ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 3
+
+Result = TypeVar("Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,11 +38,13 @@ class Measured:
         return statistics.median(self.result["rates"])
 
 
-def measure(module: str, *arguments: object, python: str = sys.executable) -> Measured:
+def measure(
+    module: str, *arguments: object, python: str = sys.executable, cwd: Path | None = None
+) -> Measured:
     command = [python, "-m", module, *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = time.time()
-        process = subprocess.Popen(command, stdout=output, stderr=errors)
+        process = subprocess.Popen(command, stdout=output, stderr=errors, cwd=cwd)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.time() - started
         output.seek(0)
@@ -48,14 +55,56 @@ def measure(module: str, *arguments: object, python: str = sys.executable) -> Me
         return Measured(output.read(), started, seconds, usage.ru_maxrss * unit / 1e9)
 
 
-def in_rounds(contenders: Mapping[str, Callable[[], Measured]]) -> dict[str, Measured]:
+@dataclasses.dataclass(frozen=True)
+class Checkout:
+    """A version of the package. `python -m` finds the one in the working directory first."""
+
+    folder: Path = ROOT
+    python: str = sys.executable
+
+    def measure(self, command: str, *arguments: object) -> Measured:
+        """Paths among the arguments must be absolute."""
+        return measure(f"bert_tf.{command}", *arguments, python=self.python, cwd=self.folder)
+
+
+def add_earlier_release(parser: argparse.ArgumentParser, required: bool) -> None:
+    def checkout(folder: str) -> Path:
+        if not Path(folder, "bert_tf/__init__.py").is_file():  # Else today's would run twice.
+            raise argparse.ArgumentTypeError(f"{folder} is not a checkout of bert_tf")
+        return Path(folder).resolve()
+
+    parser.add_argument(
+        "--earlier", type=checkout, required=required, help="a checkout of an earlier release"
+    )
+    parser.add_argument(
+        "--earlier_python",
+        type=os.path.abspath,
+        default=sys.executable,
+        help="an interpreter with that release's dependencies (default: this one)",
+    )
+
+
+def checkouts(given: argparse.Namespace) -> dict[str, Checkout]:
+    """From the flags of `add_earlier_release`."""
+    earlier = {"earlier": Checkout(given.earlier, given.earlier_python)} if given.earlier else {}
+    return {"today": Checkout(), **earlier}
+
+
+def in_turn(
+    contenders: Mapping[str, Callable[[], Result]], rounds: int = ROUNDS
+) -> dict[str, list[Result]]:
     """Each in turn, several times, so that a slow minute of the host falls on all of them."""
-    rounds = [{name: call() for name, call in contenders.items()} for _ in range(ROUNDS)]
+    results = [{name: call() for name, call in contenders.items()} for _ in range(rounds)]
+    return {name: [one[name] for one in results] for name in contenders}
+
+
+def in_rounds(contenders: Mapping[str, Callable[[], Measured]]) -> dict[str, Measured]:
+    """Each one's first result `in_turn`, with the rates of all."""
     pooled = {}
-    for name, first in rounds[0].items():
-        rates = [rate for one in rounds for rate in one[name].result["rates"]]
-        output = json.dumps(first.result | {"rates": rates})
-        pooled[name] = dataclasses.replace(first, output=output)
+    for name, own in in_turn(contenders).items():
+        rates = [rate for one in own for rate in one.result["rates"]]
+        output = json.dumps(own[0].result | {"rates": rates})
+        pooled[name] = dataclasses.replace(own[0], output=output)
     return pooled
 
 

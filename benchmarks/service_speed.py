@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,7 +21,8 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from bert_tf.options.serve import API_KEY_VARIABLE
+from benchmarks.timing import in_batches
+from bert_tf.options.serve import API_KEY_VARIABLE, ServeOptions
 
 _SECONDS_TO_START = 600
 
@@ -43,17 +45,19 @@ class Load:
         return len(self.latencies) / self.seconds
 
 
-def our_command(model: str) -> list[str]:
-    return [sys.executable, "-m", "bert_tf.serve", "--model", model, "--port", "0"]
+def our_command(model: str, python: str = sys.executable) -> list[str]:
+    return [python, "-m", "bert_tf.serve", "--model", model, "--port", "0"]
 
 
 @contextlib.contextmanager
-def running(command: Sequence[str]) -> Iterator[Server]:
+def running(command: Sequence[str], cwd: Path | None = None) -> Iterator[Server]:
     """Starts a server that prints its loopback address when it is ready, and stops it after."""
     environment = {name: value for name, value in os.environ.items() if name != API_KEY_VARIABLE}
     with (
         tempfile.NamedTemporaryFile() as output,
-        subprocess.Popen(command, stdout=output, stderr=output, env=environment) as process,
+        subprocess.Popen(
+            command, stdout=output, stderr=output, env=environment, cwd=cwd
+        ) as process,
     ):
         log, deadline = Path(output.name), time.monotonic() + _SECONDS_TO_START
         try:
@@ -64,6 +68,16 @@ def running(command: Sequence[str]) -> Iterator[Server]:
             yield Server(process, int(found[1]), log)
         finally:
             process.terminate()
+
+
+def post(port: int, texts: Sequence[str]) -> None:
+    """In the largest batches that the service takes."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for some in in_batches(texts, ServeOptions.max_batch_size):
+        body, headers = json.dumps({"texts": some}).encode(), {"Content-Type": "application/json"}
+        direct.open(
+            urllib.request.Request(f"http://127.0.0.1:{port}/predict", body, headers)
+        ).read()
 
 
 def drive(port: int, texts: Sequence[str], clients: int, seconds: float) -> Load:

@@ -1,6 +1,7 @@
 """What every contender shares. It needs only the standard library, so peers can import it."""
 
 import csv
+import itertools
 import json
 import os
 import sys
@@ -22,6 +23,19 @@ def read_table(path: str) -> tuple[list[str], list[int]]:
     with open(path, encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     return [row["text"] for row in rows], [int(row["label"]) for row in rows]
+
+
+def write_numbered(source: str, target: str, count: int) -> None:
+    """Repeats a CSV of text,label to `count` rows, whose numbers make all texts distinct."""
+    with open(source, encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    with open(target, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["text", "label"])
+        numbered = zip(range(count), itertools.cycle(rows))
+        # Of one width, or a text that ends in a digit could come out as another does.
+        digits = len(str(count - 1))
+        writer.writerows((f"{row['text']}{i:0{digits}}", row["label"]) for i, row in numbered)
 
 
 def in_batches(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
