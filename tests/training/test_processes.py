@@ -1,28 +1,37 @@
-"""Real processes on loopback: several replicas, several workers, and kills."""
+"""Real processes on loopback: several replicas, several workers, and kills.
+
+The processes that are killed run this module, and stop themselves at chosen points.
+"""
 
 import contextlib
 import json
+import multiprocessing
 import os
-import random
+import pkgutil
+import re
+import resource
+import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from bert_tf import api
+from bert_tf import api, train
+from bert_tf.startup import start_tensorflow
 from tests import support
 
 # 33 dev rows, 1 test row, and a last batch of one row, which leaves a replica with nothing.
 EXACT = support.QUICK | {
     "dropout": 0,
     "max_grad_norm": 0.01,
-    "num_train_epochs": 2,
+    "num_train_epochs": 3,
     "do_train": True,
     "do_predict": True,
 }
+STEP = "bert_tf.training.step:Trainer.train"
+TORN_BYTES = 50_000  # Less than the weights, and more than the logs.
 
 
 @pytest.fixture(scope="module")
@@ -41,57 +50,91 @@ def one_device(records, tmp_path_factory):
     return Path(api.train(records, tmp_path_factory.mktemp("one"), **EXACT))
 
 
-def assert_same_run(run, expected):
+def assert_same_run(run, expected, resumed_before=None):
+    """The training loss that is reported after resuming is only of the steps since."""
     assert (
         support.largest_difference(support.last_weights(run), support.last_weights(expected)) < 1e-5
     )
     ours, theirs = (json.loads((x / "run.json").read_text())["history"] for x in (run, expected))
     for name in ("train_loss", "dev_loss", "dev_accuracy"):
-        np.testing.assert_allclose([x[name] for x in ours], [x[name] for x in theirs], atol=1e-5)
+        skipped = resumed_before if name == "train_loss" else None
+        values = ([x[name] for x in own if x["step"] != skipped] for own in (ours, theirs))
+        np.testing.assert_allclose(*values, atol=1e-5)
     results = [np.loadtxt(x / "test_results.tsv", ndmin=2) for x in (run, expected)]
     assert results[0].shape == (1, 3)
     np.testing.assert_allclose(*results, atol=1e-4)
 
 
-@contextlib.contextmanager
-def trainers(count, **options):
-    """One process, or that many workers. Whichever are left at the end are killed."""
-    cluster = {"worker": [f"127.0.0.1:{port}" for port in support.free_ports(count)]}
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-m", "bert_tf.train", *support.flags(**options)],
-            env=os.environ
-            | {
-                "TF_CONFIG": json.dumps(
-                    {"cluster": cluster, "task": {"type": "worker", "index": index}}
-                )
-            },
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
+def stop_at(step, function, signal_name):
+    """From that training step on, a call of the function first sends this process the signal.
+
+    SIGXFSZ comes from the kernel instead, inside the call, when a file reaches TORN_BYTES.
+    """
+    from bert_tf.training.schedule import Schedule
+
+    path, name = function.rsplit(".", 1)
+    owner, next_evaluation = pkgutil.resolve_name(path), Schedule.next_evaluation
+    original = getattr(owner, name)
+
+    def stopping(*arguments, **keywords):
+        if signal_name == "SIGXFSZ":
+            signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it.
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (TORN_BYTES, TORN_BYTES))
+        else:
+            signal.raise_signal(signal.Signals[signal_name])
+        return original(*arguments, **keywords)
+
+    def before_each_step(schedule, done):
+        if done + 1 == step:
+            setattr(owner, name, stopping)
+        return next_evaluation(schedule, done)
+
+    Schedule.next_evaluation = before_each_step
+
+
+def train_until(stop, flags):
+    start_tensorflow()
+    stop_at(*stop)
+    train.main(flags)
+
+
+def train_until_each(stops, flags):
+    """Forks for each, which saves importing TensorFlow. Nothing may have run on it by then."""
+    import orbit  # noqa: F401
+
+    for stop in stops:
+        process = multiprocessing.get_context("fork").Process(
+            None, train_until, None, (stop, flags)
         )
-        for index in range(count)
-    ]
-    try:
-        yield processes
-    finally:
-        for process in processes:
-            process.kill()
-            process.communicate()
+        process.start()
+        process.join()
+        print(signal.Signals(-process.exitcode).name)
 
 
-def wait_for_a_new_checkpoint(run, processes):
-    def current():
-        with contextlib.suppress(FileNotFoundError):
-            return (run / "state/checkpoint").read_text()
+def command(job, *arguments):
+    return "-m", "tests.training.test_processes", job.__name__, json.dumps(arguments)
 
-    before, deadline = current(), time.monotonic() + 300
-    while current() == before:
-        assert time.monotonic() < deadline
-        assert all(p.poll() is None for p in processes), [
-            p.poll() and p.stdout.read() for p in processes
-        ]
-        time.sleep(0.005)
+
+def two_workers(flags, stop=None):
+    """Their exit statuses and outputs. Only the one that is not the chief is given the stop."""
+    cluster = {"worker": [f"127.0.0.1:{port}" for port in support.free_ports(2)]}
+    plain, workers = ("-m", "bert_tf.train", *flags), []
+    with contextlib.ExitStack() as stack:
+        for index, own in enumerate([plain, command(train_until, stop, flags) if stop else plain]):
+            role = {"cluster": cluster, "task": {"type": "worker", "index": index}}
+            worker = subprocess.Popen(
+                [sys.executable, *own],
+                env=os.environ | {"TF_CONFIG": json.dumps(role)},
+                cwd=support.ROOT,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+            workers.append(stack.enter_context(worker))
+            stack.callback(worker.kill)
+        outputs = [worker.communicate(timeout=300)[0] for worker in workers]
+    return [worker.returncode for worker in workers], outputs
 
 
 def test_two_replicas_update_as_one_device_does_but_draw_their_own_masks(
@@ -117,41 +160,29 @@ def test_two_replicas_update_as_one_device_does_but_draw_their_own_masks(
     assert len({tuple(seed) for seed in seeds}) == len(seeds) == 8
 
 
-def test_two_workers_update_as_one_device_does(records, one_device, tmp_path):
-    with trainers(
-        2, data_dir=records, output_dir=tmp_path, **EXACT, gradient_accumulation_steps=2
-    ) as workers:
-        outputs = [worker.communicate(timeout=300)[0] for worker in workers]
-    assert [worker.returncode for worker in workers] == [0, 0], outputs
-    assert "2 × CPU on 2 workers" in outputs[1]
-    assert_same_run(tmp_path, one_device)
-    assert len(list((tmp_path / "logs").iterdir())) == 1  # Only the chief writes.
-
-
-def test_when_a_worker_is_killed_the_other_exits_and_sigterm_stops_both_and_both_resume(
-    records, tmp_path
+def test_two_workers_outlast_a_kill_and_a_sigterm_and_update_as_one_device_does(
+    records, one_device, tmp_path
 ):
-    options = {"data_dir": records, "output_dir": tmp_path, **support.QUICK, "num_train_epochs": 20}
-    with trainers(2, **options) as (chief, other):
-        wait_for_a_new_checkpoint(tmp_path, [chief, other])
-        other.kill()
-        output = chief.communicate(timeout=300)[0]
-    assert chief.returncode == 2, output
-    assert "Lost contact with another worker" in output
-    with trainers(2, **options) as workers:
-        wait_for_a_new_checkpoint(tmp_path, workers)
-        workers[1].terminate()
-        outputs = [worker.communicate(timeout=300)[0] for worker in workers]
-    assert [worker.returncode for worker in workers] == [143, 143], outputs
-    assert all("Saved at step" in output for output in outputs)
-    with trainers(2, **options) as workers:
-        outputs = [worker.communicate(timeout=300)[0] for worker in workers]
-    assert [worker.returncode for worker in workers] == [0, 0], outputs
-    assert all("Resuming at step" in output for output in outputs)
-    assert json.loads((tmp_path / "run.json").read_text())["history"][-1]["step"] == 80
+    flags = support.flags(
+        data_dir=records, output_dir=tmp_path, **EXACT, gradient_accumulation_steps=2
+    )
+    statuses, outputs = two_workers(flags, stop=(6, STEP, "SIGKILL"))
+    assert statuses == [2, -signal.SIGKILL], outputs
+    assert "Lost contact with another worker" in outputs[0]
+    assert "2 × CPU on 2 workers" in outputs[1]
+
+    statuses, outputs = two_workers(flags, stop=(6, STEP, "SIGTERM"))  # Where no save is due.
+    assert statuses == [143, 143], outputs
+    assert all("Resuming at step 4:" in x and "Saved at step 6 of 12" in x for x in outputs)
+
+    statuses, outputs = two_workers(flags)
+    assert statuses == [0, 0], outputs
+    assert all("Resuming at step 6:" in output for output in outputs)
+    assert_same_run(tmp_path, one_device, resumed_before=8)
+    assert len(list((tmp_path / "logs").iterdir())) == 3  # Only the chief writes, once a start.
 
 
-def test_a_run_killed_at_random_moments_ends_with_the_same_weights(
+def test_a_run_killed_inside_each_kind_of_save_ends_with_the_same_weights(
     tiny_records, tiny_run, tmp_path
 ):
     options = {
@@ -160,12 +191,17 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_weights(
         **support.QUICK,
         "num_train_epochs": 6,
     }
-    rng = random.Random(0)
-    for _ in range(3):
-        # Saving at every step, a kill most often falls in a save.
-        with trainers(1, **options, save_checkpoints_steps=1) as processes:
-            wait_for_a_new_checkpoint(tmp_path, processes)
-            time.sleep(rng.uniform(0, 0.3))
+    # An epoch is 15 steps. The weights of step 15 are the first best ones, and are written then.
+    stops = [
+        (10, "bert_tf.training.state:ResumeState.save", "SIGXFSZ"),  # Half a checkpoint.
+        (10, "tensorflow:train.CheckpointManager._record_state", "SIGKILL"),  # Whole, but unnamed.
+        (15, "bert_tf.training.run:Run.write_weights", "SIGXFSZ"),  # Half of the best weights.
+        (15, "bert_tf.training.state:ResumeState.save", "SIGKILL"),  # run.json is ahead.
+    ]
+    flags = support.flags(**options, save_checkpoints_steps=5)
+    result = support.python(*command(train_until_each, stops, flags), cwd=support.ROOT)
+    assert result.stdout.split() == [name for *_, name in stops], result.stderr
+    assert re.findall(r"Resuming at step (\d+)", result.stderr) == ["5", "5", "10"]
     assert not json.loads((tmp_path / "run.json").read_text())["finished"]
     api.train(**options)
     assert (
@@ -176,3 +212,10 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_weights(
         tiny_run / "model.safetensors"
     ).read_bytes()
     assert len(os.listdir(tmp_path / "state")) == 3
+    assert sorted(os.listdir(tmp_path)) == sorted(os.listdir(tiny_run))
+    history = json.loads((tmp_path / "run.json").read_text())["history"]
+    assert [entry["step"] for entry in history] == [15, 30, 45, 60, 75, 90]
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*json.loads(sys.argv[2]))
