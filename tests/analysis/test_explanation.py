@@ -15,6 +15,8 @@ from bert_tf.text.library_engine import LibraryEncoder
 from bert_tf.training.run import Run
 from tests import support
 
+REVIEWS = support.reviews(30, seed=5)
+
 
 @pytest.fixture(scope="module")
 def run(tiny_run):
@@ -24,6 +26,11 @@ def run(tiny_run):
 @pytest.fixture(scope="module")
 def explainer(run):
     return Explainer(run)
+
+
+@pytest.fixture(scope="module")
+def explained(explainer):
+    return {text: explainer.explain(text) for text in REVIEWS["text"]}
 
 
 def seen(settings, *texts):
@@ -49,18 +56,21 @@ def test_the_answer_is_the_predictors(explainer, tiny_predictor):
     assert found.confidence == pytest.approx(expected["confidence"], abs=1e-5)
 
 
-def test_bfloat16_gives_nearly_the_same_scores(explainer, run):
-    exact, rounded = (
-        [span.score for span in one.explain("今天好棒").segments[0]]
-        for one in (explainer, Explainer(run, "bfloat16"))
-    )
-    np.testing.assert_allclose(rounded, exact, atol=0.05 * max(exact))
+def test_bfloat16_gives_nearly_the_same_scores(explained, run):
+    rounding, errors = Explainer(run, "bfloat16"), []
+    for text, found in explained.items():
+        exact, rounded = (
+            np.array([span.score for span in one.segments[0]])
+            for one in (found, rounding.explain(text))
+        )
+        errors.append(np.abs(rounded - exact).max() / exact.max())
+    assert 0 < max(errors) <= 0.05
 
 
-def test_the_characters_that_decide_the_label_score_highest(explainer):
-    rows, hits = support.reviews(30, seed=5), 0
-    for text, label in zip(rows["text"], rows["label"], strict=True):
-        top = max(explainer.explain(text).segments[0], key=lambda span: span.score)
+def test_the_characters_that_decide_the_label_score_highest(explained):
+    hits = 0
+    for found, label in zip(explained.values(), REVIEWS["label"], strict=True):
+        top = max(found.segments[0], key=lambda span: span.score)
         hits += top.text in support.CUES[label]
     assert hits >= 25
 
@@ -126,7 +136,9 @@ def test_explaining_refuses_what_the_model_cannot_take(explainer):
 
 
 def test_the_command_shows_scores_pooling_and_attention(tiny_records, tmp_path, capsys):
-    api.train(tiny_records, tmp_path, **support.QUICK, head="bilstm_attention", num_train_epochs=1)
+    api.train(
+        tiny_records, tmp_path, **support.QUICK, head="bilstm_attention", num_train_epochs=0.1
+    )
     explain.main(support.flags(model=tmp_path, text="菜很好", layer=1, attention_head=2))
     shown = capsys.readouterr().out
     assert all(word in shown for word in ("confidence", "score", "weight", "attention map", "菜"))

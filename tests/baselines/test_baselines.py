@@ -41,6 +41,21 @@ def test_a_runs_row_equals_scikit_learns_scores(scores, rows, tiny_run, tiny_pre
     assert scores["accuracy"]["vote"] == pytest.approx(expected)
 
 
+def test_the_vote_is_the_mean_of_every_member_and_no_other(
+    tiny_records, tiny_run, rows, monkeypatch
+):
+    truth = np.eye(3)[np.unique(rows["label"], return_inverse=True)[1]]
+    wrong = np.roll(truth, 1, axis=1)
+    # Each member is sure of a third of the rows, and there outweighs two that lean the wrong way.
+    for third, name in enumerate(("tfidf", "lstm", "trained")):
+        is_sure = np.arange(len(rows))[:, None] % 3 == third
+        answers = np.where(is_sure, truth, 0.3 * truth + 0.7 * wrong)
+        monkeypatch.setattr(models, name, lambda *_, answers=answers: lambda _: answers)
+    monkeypatch.setattr(models, "majority", lambda _: lambda _: wrong)
+    found = api.baseline(tiny_records, models="majority,tfidf,lstm", runs=[tiny_run])
+    assert found.table["accuracy"].tolist() == pytest.approx([0, 1 / 3, 1 / 3, 1 / 3, 1])
+
+
 def test_a_runs_labels_are_matched_by_name(tiny_predictor, rows):
     task, expected = tiny_predictor.task, tiny_predictor.probabilities(rows["text"])
     backwards = dataclasses.replace(task, target=SingleLabel(task.labels[::-1]))

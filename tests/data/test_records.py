@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pandas as pd
@@ -10,6 +11,19 @@ from bert_tf.data.dataset import open_dataset
 from bert_tf.data.records import read_examples
 from bert_tf.errors import UsageError
 from tests import support
+
+TEXTS = [  # Model-written.
+    "好",
+    "今天的菜很好，服务也棒！",
+    "WiFi很差,Goodness?",
+    "Café naïve 12.5%",
+    "鬱 привет 😡 ＡＢ",
+    "汤\u3000面\t茶\u200b酒\x07饭\xa0差",
+    "don't [MASK] ##ness",
+    "今天我们一起吃了饭朋友也都",
+    "今天我们一起吃了饭朋友也都到",  # With [CLS] and [SEP], exactly 16 tokens.
+    "这家店的房间服务味道价格快递都很糟下午还是差",
+]
 
 
 @pytest.fixture
@@ -24,6 +38,28 @@ def prepare(tiny_checkpoint, tmp_path):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("pair", [False, True], ids=["single", "pair"])
+def test_records_equal_model_gardens_feature_for_feature(pair, prepare, tiny_checkpoint, tmp_path):
+    from official.nlp.data import classifier_data_lib
+    from official.nlp.tools import tokenization
+
+    # Each text with each, so that either side of a pair is cut, and both, and neither.
+    rows = itertools.product(TEXTS, TEXTS) if pair else ((text, None) for text in TEXTS)
+    frame = pd.DataFrame(rows, columns=["text", "text_b"])
+    frame["label"] = [str(row % 2) for row in frame.index]
+    examples = [classifier_data_lib.InputExample("", *row) for row in frame.to_numpy().tolist()]
+    tokenizer = tokenization.FullTokenizer(str(tiny_checkpoint / "vocab.txt"))
+    classifier_data_lib.file_based_convert_examples_to_features(
+        examples, ["0", "1"], 16, tokenizer, str(tmp_path / "theirs")
+    )
+    theirs = support.read_examples(tmp_path / "theirs")
+    assert [x.pop("example_id") for x in theirs] == [[row] for row in frame.index]  # Not Google's.
+
+    flags = {"text_b_column": "text_b" if pair else None, "dev_fraction": 0, "test_fraction": 0}
+    folder = prepare(frame.dropna(axis=1), text_column="text", max_seq_length=16, **flags)
+    assert support.read_examples(folder / "train.tf_record") == theirs
 
 
 def test_mrpc_records_equal_googles_feature_for_feature(public_data, tmp_path):

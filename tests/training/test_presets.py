@@ -1,11 +1,12 @@
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from bert_tf import api
+from bert_tf import api, train
 from bert_tf.data.packing import pack
 from bert_tf.errors import UsageError
 from bert_tf.options.train import TrainOptions
@@ -15,36 +16,48 @@ from bert_tf.training.step import fgm_perturbed
 from tests import support
 
 
-def settled(preset, examples=15_000, layers=12, **flags):
+def filled_in(preset, examples=15_000, layers=12, **flags):
     return TrainOptions(output_dir="x", **flags).with_preset(preset, examples, layers)
 
 
 def test_flags_override_a_preset():
-    fast = settled("fast", num_train_epochs=2, freeze_layers=0, dropout=0.2)
+    fast = filled_in("fast", num_train_epochs=2, freeze_layers=0, dropout=0.2)
     assert (fast.num_train_epochs, fast.freeze_layers, fast.dropout) == (2, 0, 0.2)
-    assert fast.learning_rate == settled("fast").learning_rate
+    assert fast.learning_rate == filled_in("fast").learning_rate
 
 
 def test_fast_freezes_half_of_any_encoder():
-    assert [settled("fast", layers=n).freeze_layers for n in (3, 12, 24)] == [1, 6, 12]
+    assert [filled_in("fast", layers=n).freeze_layers for n in (3, 12, 24)] == [1, 6, 12]
 
 
 def test_only_a_deeper_encoder_gets_a_lower_rate_and_never_under_plain():
-    assert [settled("default", layers=n).learning_rate for n in (3, 12, 24)] == [1e-4, 1e-4, 5e-5]
-    assert settled("plain", layers=24).learning_rate == 2e-5
+    assert [filled_in("default", layers=n).learning_rate for n in (3, 12, 24)] == [1e-4, 1e-4, 5e-5]
+    assert filled_in("plain", layers=24).learning_rate == 2e-5
 
 
 @pytest.mark.parametrize("preset", ["default", "fast", "best"])
 def test_few_rows_get_more_epochs_and_many_get_no_fewer(preset):
-    epochs = [settled(preset, rows).num_train_epochs for rows in (10, 400, 1500, 15_000, 500_000)]
+    epochs = [filled_in(preset, rows).num_train_epochs for rows in (10, 400, 1500, 15_000, 500_000)]
     assert epochs == sorted(epochs, reverse=True)
     assert 10 >= epochs[1] > epochs[3] == epochs[4]
 
 
 def test_plain_is_googles_recipe_for_any_number_of_rows():
-    plain = settled("plain", 100)
+    plain = filled_in("plain", 100)
     assert (plain.learning_rate, plain.bottom_rate_share, plain.num_train_epochs) == (2e-5, 1, 3)
     assert (plain.freeze_layers, plain.dropout, plain.adversarial_size) == (None, None, 0)
+
+
+def test_train_without_flags_uses_the_default_preset(tiny_records, tmp_path):
+    # The recipe is stored before the loop is built, which would take most of the time.
+    stopped = mock.patch("bert_tf.training.fit.Schedule", side_effect=KeyboardInterrupt)
+    with stopped, pytest.raises(SystemExit):
+        train.main(support.flags(data_dir=tiny_records, output_dir=tmp_path))
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert record["options"]["preset"] == "default"
+    names = ("learning_rate", "bottom_rate_share", "num_train_epochs", "freeze_layers")
+    assert [record["recipe"][name] for name in names] == [1e-4, 0.15, 6, 0]
+    assert (record["recipe"]["adversarial_size"], record["recipe"]["dropout"]) == (0, None)
 
 
 def test_a_rate_given_without_a_preset_holds_for_every_layer(tiny_run):
@@ -81,7 +94,7 @@ def test_a_run_from_before_presets_resumes_under_the_command_that_began_it(tmp_p
 def test_the_rate_falls_by_equal_factors_from_the_top_layer_to_the_embeddings():
     model = support.tiny_model()
     before = classifier_tensors(model)
-    options = settled("plain", bottom_rate_share=0.25, weight_decay=0, max_grad_norm=1e6)
+    options = filled_in("plain", bottom_rate_share=0.25, weight_decay=0, max_grad_norm=1e6)
     # Adam's first step moves each weight by its rate.
     Optimizer(model, options).update(
         [tf.ones(v.shape) for v in model.trainable_weights], tf.constant(0.1)
@@ -91,7 +104,7 @@ def test_the_rate_falls_by_equal_factors_from_the_top_layer_to_the_embeddings():
         np.testing.assert_allclose(before[name] - tensor, 0.1 * share, rtol=1e-3, err_msg=name)
 
 
-def test_each_example_is_pushed_the_same_distance_uphill_whatever_its_neighbours():
+def test_each_example_is_perturbed_the_same_distance_uphill_whatever_its_neighbours():
     model, lengths = support.tiny_model(), [9, 3, 5, 4]
 
     def losses(inputs):
@@ -109,7 +122,7 @@ def test_each_example_is_pushed_the_same_distance_uphill_whatever_its_neighbours
         np.testing.assert_allclose(apart, together, atol=1e-5)
 
 
-def test_an_overflow_in_the_push_leaves_it_finite():
+def test_an_overflow_in_the_perturbation_leaves_it_finite():
     model, inputs = support.tiny_model(), pack(support.sequences([5, 3]))
     moved = fgm_perturbed(inputs, lambda x: tf.reduce_sum(model(x)) * np.inf, 0.1, 32)
     assert np.isfinite(moved["word_offsets"]).all()
