@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import data_sets
 from benchmarks.processes import print_table
 from bert_tf import api
-from bert_tf.options.presets import PRESETS
+from bert_tf.options.train import PRESETS
 
 
 def interval(scores: dict, name: str) -> str:

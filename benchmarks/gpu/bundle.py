@@ -17,10 +17,9 @@ from bert_tf.data.batches import BatchPlan, replica_batches
 from bert_tf.data.dataset import open_dataset
 from bert_tf.data.records import read_examples
 from bert_tf.data.sampler import Sampler, sequential_sampler, training_sampler
-from bert_tf.options.presets import PRESETS
-from bert_tf.options.train import TrainOptions
+from bert_tf.options.train import PRESETS, TrainOptions
 from bert_tf.pretrained.sources import Pretrained, find_pretrained
-from bert_tf.training.schedule import Schedule
+from bert_tf.training.optimization import Schedule
 
 SHUFFLES = 3
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from benchmarks.gpu.trials import Trials
 from benchmarks.processes import print_table
-from bert_tf.options.presets import PRESETS
+from bert_tf.options.train import PRESETS
 
 
 def interval(values: list[float]) -> str:

@@ -70,7 +70,7 @@ def stop_at(step, function, signal_name):
 
     SIGXFSZ comes from the kernel instead, inside the call, when a file reaches TORN_BYTES.
     """
-    from bert_tf.training.schedule import Schedule
+    from bert_tf.training.optimization import Schedule
 
     path, name = function.rsplit(".", 1)
     owner, next_evaluation = pkgutil.resolve_name(path), Schedule.next_evaluation
