@@ -1,5 +1,6 @@
 """Whether confidence means what it says, and which answers can go unreviewed."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,13 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from bert_tf.metrics.intervals import wilson_interval
+from bert_tf.metrics.intervals import bootstrap_interval, resampled_scores, wilson_interval
+from bert_tf.metrics.scores import Scores
 
 BINS = 15
+ENOUGH_ROWS = 30  # With fewer, a measured accuracy bears out no threshold.
 _THRESHOLDS = np.arange(2, 39) / 40
 _SHRINKAGE_ROWS = 50  # A tag with this many dev rows gets a threshold halfway to its own best.
 _TABLE_COVERAGES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.25)
 _LEAST_COVERAGE = 0.1  # Below this, dev's accuracy rests on a handful of rows.
+_HIGHEST_DEFAULT_TARGET = 0.99  # A dev split without mistakes must not ask for perfection.
 
 DevPoint = Mapping[str, float]  # An entry of run.json's `dev_confidence`.
 
@@ -86,7 +90,7 @@ def confidence_table(confidence: np.ndarray, right: np.ndarray) -> list[dict[str
 
 def calibration(confidence: np.ndarray, right: np.ndarray) -> dict[str, Any]:
     """Expected calibration error over bins of equal width, and the bins that hold any row."""
-    index = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    index = _bin_of(confidence)
     bins = [
         {
             "rows": int(inside.sum()),
@@ -95,12 +99,25 @@ def calibration(confidence: np.ndarray, right: np.ndarray) -> dict[str, Any]:
         }
         for inside in (index == number for number in np.unique(index))
     ]
-    gaps = sum(each["rows"] * abs(each["accuracy"] - each["confidence"]) for each in bins)
+    error = _calibration_scorer(right, confidence, np.ones(len(right)))["error"]
+    # Rounding makes rows interchangeable, and so resampling cheap.
+    (draws,) = resampled_scores(_calibration_scorer, right, [confidence.round(2)])
     return {
-        "expected_calibration_error": gaps / len(right),
+        "expected_calibration_error": float(error),
+        "interval": bootstrap_interval(error, draws["error"]).clip(0, 1).tolist(),
         "mean_confidence": float(confidence.mean(dtype=np.float64)),
+        "accuracy": float(right.mean()),
         "bins": bins,
     }
+
+
+def _bin_of(confidence: np.ndarray) -> np.ndarray:
+    return np.minimum((confidence * BINS).astype(int), BINS - 1)
+
+
+def _calibration_scorer(right: np.ndarray, confidence: np.ndarray, weights: np.ndarray) -> Scores:
+    gaps = np.eye(BINS)[_bin_of(confidence)] * (right - confidence)[:, None]  # [rows, bins]
+    return {"error": np.abs(weights @ gaps).sum(axis=-1) / weights.sum(axis=-1)}
 
 
 def review_plan(
@@ -112,40 +129,74 @@ def review_plan(
     """
     if not dev:
         return None
-    points = sorted(dev, key=lambda point: -point["coverage"])
+    points = _with_printable_thresholds(dev)
     if target is None:
-        target = (1 + points[0]["accuracy"]) / 2
-    enough = (p for p in points if p["accuracy"] >= target and p["coverage"] >= _LEAST_COVERAGE)
-    chosen = next(enough, None)
+        target = min((1 + points[0]["accuracy"]) / 2, _HIGHEST_DEFAULT_TARGET)
+    usable = [point for point in points if point["coverage"] >= _LEAST_COVERAGE]
+    chosen = next((point for point in usable if point["accuracy"] >= target), None)
     # The chosen threshold takes the place of a row that would nearly repeat it.
     wanted = [c for c in _TABLE_COVERAGES if not chosen or abs(c - chosen["coverage"]) > 0.03]
     nearest = [min(points, key=lambda p: abs(p["coverage"] - c)) for c in (1, *wanted)]
-    shown = {_threshold(point): point for point in [*nearest, chosen] if point}
-    table = {t: _outcome(t, shown[t], confidence, right) for t in sorted(shown)}
+    shown = {point["threshold"]: point for point in [*nearest, chosen] if point}
+    table = {t: _outcome(t, confidence, right, shown[t]) for t in sorted(shown)}
     return {
         "target_accuracy": target,
-        "recommended": table[_threshold(chosen)] if chosen else None,
+        "best_dev_accuracy": max(point["accuracy"] for point in usable),
+        "recommended": table[chosen["threshold"]] if chosen else None,
         "thresholds": list(table.values()),
     }
 
 
-def _threshold(point: DevPoint) -> float:
-    """Rounded here, so that the value shown is the value measured."""
-    return 0.0 if point["coverage"] == 1 else math.floor(point["threshold"] * 1e4) / 1e4
+def joint_review_plan(
+    plans: Sequence[Mapping[str, Any] | None], confidence: np.ndarray, right: np.ndarray
+) -> dict[str, Any] | None:
+    """For rows that go by their least confident column: the highest that any column needs.
+
+    Dev's figures are stored by column, so these thresholds have none, and no target of their own.
+    """
+    if not any(plans):
+        return None
+    needed = [
+        plan["recommended"]["min_confidence"] for plan in plans if plan and plan["recommended"]
+    ]
+    some = np.quantile(needed, np.linspace(0, 1, 5), method="lower").tolist() if needed else []
+    table = [_outcome(threshold, confidence, right, {}) for threshold in sorted({0.0, *some})]
+    return {
+        "target_accuracy": None,
+        "best_dev_accuracy": None,
+        "recommended": table[-1] if len(needed) == len(plans) else None,
+        "thresholds": table,
+    }
+
+
+def _with_printable_thresholds(dev: Sequence[DevPoint]) -> list[DevPoint]:
+    """From the lowest, rounded down here so that the value shown is the value measured.
+
+    Where confidences bunch, four decimals would admit other dev rows than the point counts.
+    """
+    points = sorted(dev, key=lambda point: point["threshold"])
+    printable: list[DevPoint] = [{**points[0], "threshold": 0.0}]
+    for below, point in itertools.pairwise(points):
+        exact, slack = point["threshold"], (point["threshold"] - below["threshold"]) / 50
+        rounded = (math.floor(exact * 10**digits) / 10**digits for digits in range(4, 16))
+        threshold = next((value for value in rounded if exact - value <= slack), exact)
+        printable.append({**point, "threshold": threshold})
+    return printable
 
 
 def _outcome(
-    threshold: float, dev: DevPoint, confidence: np.ndarray, right: np.ndarray
+    threshold: float, confidence: np.ndarray, right: np.ndarray, dev: DevPoint
 ) -> dict[str, Any]:
     accepted = right[confidence >= threshold]
     accuracy = float(accepted.mean()) if len(accepted) else None
     interval = None if accuracy is None else wilson_interval(accuracy, len(accepted)).tolist()
     return {
         "min_confidence": threshold,
-        "dev_coverage": dev["coverage"],
-        "dev_accuracy": dev["accuracy"],
+        "dev_coverage": dev.get("coverage"),
+        "dev_accuracy": dev.get("accuracy"),
         "coverage": len(accepted) / len(right),
         "accuracy": accuracy,
         "interval": interval,
+        "rows_accepted": len(accepted),
         "rows_to_review": len(right) - len(accepted),
     }
