@@ -1,17 +1,24 @@
-"""A model's answers to labelled rows, and which of those rows it was trained on."""
+"""A model's answers to labelled rows, how they are scored, and which rows it had seen."""
 
 import dataclasses
+import functools
 import time
-from collections.abc import Callable
-from typing import Self, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from bert_tf.artifacts.stored_model import StoredModel
+from bert_tf.artifacts.several_columns import SeveralColumns
+from bert_tf.artifacts.stored_model import StoredModel, TextHashes
+from bert_tf.artifacts.tags import Tags
+from bert_tf.artifacts.target import Ordinal, Regression, Target
+from bert_tf.data.dataset import open_own_records
 from bert_tf.data.texts import segments
 from bert_tf.errors import UsageError
 from bert_tf.inference.predictor import Predictor
+from bert_tf.metrics import scores
+from bert_tf.metrics.intervals import scores_with_intervals
 from bert_tf.progress import Progress
 
 _WARM_UP_ROWS = 64
@@ -21,9 +28,10 @@ Result = TypeVar("Result")
 
 @dataclasses.dataclass(frozen=True)
 class Answers:
-    label_ids: np.ndarray
-    probabilities: np.ndarray  # [rows, classes]
-    predicted: np.ndarray  # Label ids.
+    target: Target
+    label_ids: np.ndarray  # As the target encodes them.
+    probabilities: np.ndarray  # [rows, outputs]
+    predicted: np.ndarray  # Encoded as the labels are.
     confidence: np.ndarray
     right: np.ndarray
 
@@ -37,10 +45,98 @@ class Answers:
                 f"is line {rows['line'][broken].iloc[0]}. Try --precision float32, or train again."
             )
         target = predictor.task.target
-        label_ids, (predicted, confidence) = target.encode(rows), target.decode(probabilities)
-        return cls(
-            label_ids, probabilities, predicted, confidence, target.is_right(predicted, label_ids)
-        )
+        return cls._decoded(target, target.encode(rows), probabilities)
+
+    @classmethod
+    def _decoded(cls, target: Target, label_ids: np.ndarray, outputs: np.ndarray) -> Self:
+        predicted, confidence = target.decode(outputs)
+        right = target.is_right(predicted, label_ids)
+        return cls(target, label_ids, outputs, predicted, confidence, right)
+
+    def __len__(self) -> int:
+        return len(self.label_ids)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return self._decoded(self.target, self.label_ids[rows], self.probabilities[rows])
+
+    def by_column(self) -> Iterator[tuple[np.ndarray, Self]]:
+        """For each label column that has any: the positions of its labelled rows, and answers."""
+        for target, outputs, own in self.target.parts:
+            if len(rows := np.flatnonzero(target.is_labelled(self.label_ids[own]))):
+                labels = self.label_ids[own][rows]
+                yield rows, self._decoded(target, labels, self.probabilities[rows, outputs])
+
+    def scores(self) -> dict[str, Any]:
+        """With their intervals."""
+        scorer, labels = scorer_for(self.target), self.target.labels
+        return scores_with_intervals(scorer, self.label_ids, self.predicted, labels, self.step)
+
+    @property
+    def values(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The labels and the answers as numbers, where a mistake has a size."""
+        return _as_values(self.target, self.label_ids, self.predicted)
+
+    @property
+    def step(self) -> float:
+        """The distance between neighbouring labels, where they are ordered."""
+        target = self.target
+        return float(np.abs(np.diff(target.values)).min()) if isinstance(target, Ordinal) else 0
+
+
+def scorer_for(target: Target) -> scores.Scorer:
+    if isinstance(target, SeveralColumns):
+        return functools.partial(_columns_scorer, target)
+    if isinstance(target, Tags):
+        return scores.tag_scorer
+    if isinstance(target, Regression):
+        return scores.regression_scorer
+    if isinstance(target, Ordinal):
+        return functools.partial(scores.ordinal_scorer, values=target.values)
+    return functools.partial(scores.class_scorer, classes=target.width)
+
+
+def row_scores(target: Target, true: np.ndarray, predicted: np.ndarray) -> tuple[str, np.ndarray]:
+    """The target's main score, which is a mean over rows: its name, and each row's part in it."""
+    if isinstance(target, SeveralColumns):
+        cells = np.full((len(target.parts), len(true)), np.nan)
+        for cell, (each, _, own) in zip(cells, target.parts, strict=True):
+            rows = each.is_labelled(true[own])
+            if each.has_confidence:
+                cell[rows] = each.is_right(predicted[own], true[own])[rows]
+            else:  # Columns of numbers have different units.
+                cell[rows] = np.abs(predicted[own] - true[own])[rows] / each.units
+        return "column_accuracy" if target.has_confidence else "scaled_mae", np.nanmean(cells, 0)
+    if values := _as_values(target, true, predicted):
+        return "mae", np.abs(values[1] - values[0])
+    name = "exact_match" if target.label_shape else "accuracy"
+    return name, target.is_right(predicted, true).astype(np.float64)
+
+
+def _as_values(
+    target: Target, true: np.ndarray, predicted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    if isinstance(target, Ordinal):
+        return target.values[true], target.values[predicted]
+    if isinstance(target, Regression):
+        return true.astype(np.float64), predicted.astype(np.float64)
+    return None
+
+
+def _columns_scorer(
+    target: Target, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray
+) -> scores.Scores:
+    name, by_row = row_scores(target, true, predicted)
+    found = {name: scores.weighted_mean(by_row, weights)}
+    if target.has_confidence:
+        found["exact_match"] = scores.weighted_mean(target.is_right(predicted, true), weights)
+    by_column, is_drawn = [], []  # A resample can miss all the rows of a column.
+    for each, _, own in target.parts:
+        if (rows := each.is_labelled(true[own])).any():
+            column = scorer_for(each)(true[own][rows], predicted[own][rows], weights[..., rows])
+            by_column.append(column[each.selection_score])
+            is_drawn.append(weights[..., rows].any(axis=-1))
+    mean_score = scores.weighted_mean(np.stack(by_column, -1), np.stack(is_drawn, -1))
+    return found | {"mean_score": mean_score}
 
 
 def timed(answer: Callable[[pd.DataFrame], Result], rows: pd.DataFrame) -> tuple[Result, float]:
@@ -58,6 +154,30 @@ def seen_in_training(
     """None where it is unknown: for an export, or a run whose training texts we never saw."""
     if model.metadata.has_unlisted_texts or not (hashes := model.text_hashes()):
         return None
+    return _found_among(model, rows, hashes, progress)
+
+
+def seen_in_dev(
+    model: StoredModel, rows: pd.DataFrame, data_dir: str | None, progress: Progress
+) -> np.ndarray | None:
+    """None where it is unknown: for an export, or a run whose records are not at hand."""
+    if "dev" not in model.metadata.data_sha256:
+        return np.zeros(len(rows), bool) if model.metadata.data_sha256 else None
+    if model.export:
+        return None
+    try:
+        dataset = open_own_records(model, data_dir, "")
+        hashes = dataset.text_hashes("dev")
+    except UsageError:
+        return None
+    if dataset.sha256.get("dev") != model.metadata.data_sha256["dev"] or not len(hashes):
+        return None
+    return _found_among(model, rows, {dataset.task.text.clean: hashes}, progress)
+
+
+def _found_among(
+    model: StoredModel, rows: pd.DataFrame, hashes: TextHashes, progress: Progress
+) -> np.ndarray:
     from bert_tf.data.tokenizing import found_among  # The hashes are TensorFlow's.
 
     return found_among(segments(rows), hashes, model.task.text, progress)

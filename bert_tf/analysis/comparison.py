@@ -2,24 +2,34 @@
 
 import dataclasses
 import gc
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from bert_tf.analysis.answers import Answers, seen_in_training, timed
+from bert_tf.analysis.answers import Answers, scorer_for, seen_in_training, timed
 from bert_tf.artifacts import storage
+from bert_tf.artifacts.several_columns import SeveralColumns
 from bert_tf.artifacts.stored_model import StoredModel, find_model
+from bert_tf.artifacts.target import Ordinal, Target
 from bert_tf.data.test_set import load_test_set
 from bert_tf.errors import UsageError
 from bert_tf.inference.loading import load_predictor
 from bert_tf.metrics.intervals import LEVEL, bootstrap_interval, resampled_scores
-from bert_tf.metrics.scores import overall_scores
+from bert_tf.metrics.scores import Scorer, Scores, is_better
 from bert_tf.options.compare import CompareOptions
 from bert_tf.progress import Progress
 
-COMPARED = ("accuracy", "macro_f1")
 _DRAWS = 10_000  # Several models need the far tails.
+_ROUNDING = 1e-4  # Of the labels' deviation. A run and its export differ by less.
+_KINDS = {
+    "single_label": "one class",
+    "ordinal": "ordered labels",
+    "multi_label": "tags",
+    "regression": "a number",
+    "several_columns": "several label columns",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,13 +40,14 @@ class Difference:
     low: float
     high: float
     is_real: bool
+    is_better: bool  # For an error, lower is.
 
 
 @dataclasses.dataclass(frozen=True)
 class ComparedModel:
     model: str
     form: str
-    scores: dict[str, float]
+    scores: dict[str, float]  # Those of one of several label columns are named COLUMN.SCORE.
     texts_per_second: float
     size_bytes: int
     differences: dict[str, Difference]  # By metric. Empty for the first model.
@@ -49,77 +60,138 @@ class Comparison:
     seen_rows: int  # Left out, because some model was trained on them.
     level: float  # Of each interval.
     models: list[ComparedModel]
+    selection_score: str  # The one by which training picks the best weights.
 
     def __repr__(self) -> str:
-        scores = ", ".join(f"{x.model!r}: {x.scores['macro_f1']:.4f}" for x in self.models)
-        return f"Comparison({self.rows:,} rows, macro_f1={{{scores}}})"
+        name = self.selection_score
+        scores = ", ".join(f"{x.model!r}: {x.scores[name]:.4f}" for x in self.models)
+        return f"Comparison({self.rows:,} rows, {name}={{{scores}}})"
 
 
 def compare_models(options: CompareOptions, progress: Progress) -> Comparison:
     stored = list(map(find_model, options.models))
-    first, sizes = stored[0], [storage.size(model.weights_path()) for model in stored]
-    for other in stored[1:]:
-        _check_comparable(first, other)
+    sizes, target = [storage.size(model.weights_path()) for model in stored], _common_target(stored)
     test_set = load_test_set(stored, options, progress)
     rows = test_set.rows
     seen = _seen_by_any(stored, rows, progress)
     rows = rows[~seen].reset_index(drop=True)
 
-    labels = pd.Index(first.task.labels)
-    label_ids = labels.get_indexer(rows["label"])
-    forms, answers, speeds = zip(*(_answer(m, rows, labels, progress) for m in stored), strict=True)
+    true = target.encode(rows)
+    forms, answers, speeds = zip(*(_answer(m, rows, target, progress) for m in stored), strict=True)
     # The allowed chance of a false "real" is shared among the comparisons (Bonferroni).
-    level = 1 - (1 - LEVEL) / (len(stored) - 1)
-    differences = paired_differences(label_ids, answers, len(labels), level)
+    level = 1 - (1 - LEVEL) / (len(stored) - 1) / len(target.parts)
     models = [
-        ComparedModel(
-            options.models[i],
-            forms[i],
-            overall_scores(label_ids, answers[i], len(labels)),
-            speeds[i],
-            sizes[i],
-            differences[i - 1] if i else {},
-        )
-        for i in range(len(stored))
+        ComparedModel(name, form, {}, speed, size, {})
+        for name, form, speed, size in zip(options.models, forms, speeds, sizes, strict=True)
     ]
-    return Comparison(test_set.name, len(rows), int(seen.sum()), level, models)
+    for prefix, each, labels, predicted in _whole_and_columns(target, true, answers):
+        differences = [{}, *paired_differences(each, labels, predicted, level)]
+        for model, own, found in zip(models, predicted, differences, strict=True):
+            model.scores.update({prefix + k: v for k, v in _scores(each, labels, own).items()})
+            model.differences.update({prefix + k: v for k, v in found.items()})
+    seen_rows = int(seen.sum())
+    return Comparison(test_set.name, len(rows), seen_rows, level, models, target.selection_score)
 
 
 def paired_differences(
-    label_ids: np.ndarray,
+    target: Target,
+    true: np.ndarray,
     answers: Sequence[np.ndarray],
-    classes: int,
     level: float = LEVEL,
     draws: int = _DRAWS,
 ) -> list[dict[str, Difference]]:
     """Each later model against the first, both scored on the same resamples."""
-    before, found = overall_scores(label_ids, answers[0], classes), []
+    before, found = target.answer_scores(answers[0], true), []
+    scorer = _only(scorer_for(target), list(before))
     for other in answers[1:]:
-        after = overall_scores(label_ids, other, classes)
-        old, new = resampled_scores(label_ids, [answers[0], other], classes, draws)
+        after = target.answer_scores(other, true)
+        old, new = resampled_scores(scorer, true, [answers[0], other], draws)
         # The bootstrap is too sure where few answers differ: by the sign test, five that all go
         # one way are still within chance.
-        can_tell = 2 * 0.5 ** int((other != answers[0]).sum()) <= 1 - level
+        can_tell = 2 * 0.5 ** _rows_that_differ(target, true, answers[0], other) <= 1 - level
         differences = {}
-        for name in COMPARED:
+        for name in before:
             value = after[name] - before[name]
             low, high = bootstrap_interval(value, new[name] - old[name], level).tolist()
-            differences[name] = Difference(value, low, high, can_tell and (low > 0 or high < 0))
+            is_real = can_tell and (low > 0 or high < 0)
+            differences[name] = Difference(value, low, high, is_real, is_better(name, value, 0))
         found.append(differences)
     return found
 
 
-def _check_comparable(first: StoredModel, other: StoredModel) -> None:
-    if odd := sorted(set(first.task.labels) ^ set(other.task.labels)):
-        raise UsageError(
-            f"{first.folder} and {other.folder} have different labels: only one of them knows "
-            f"{', '.join(odd[:10])}. Score each with bert-tf evaluate, and its own --label_map."
-        )
+def _scores(target: Target, true: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    found = scorer_for(target)(true, predicted, np.ones(len(true)))
+    return {name: float(value) for name, value in found.items() if not np.ndim(value)}
+
+
+def _only(scorer: Scorer, names: Sequence[str]) -> Scorer:
+    """Keeping every label's scores for every resample would take gigabytes."""
+
+    def some(true: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        found = scorer(true, predicted, weights)
+        return {name: found[name] for name in names}
+
+    return some
+
+
+def _rows_that_differ(target: Target, true: np.ndarray, old: np.ndarray, new: np.ndarray) -> int:
+    differs = np.zeros(len(true), bool)
+    for each, _, own in target.parts:
+        rounding = 0 if each.has_confidence else _ROUNDING * each.units
+        gaps = np.abs(new[own].astype(np.float64) - old[own]).reshape(len(true), -1)
+        differs |= (gaps > rounding).any(axis=1) & each.is_labelled(true[own])
+    return int(differs.sum())
+
+
+def _whole_and_columns(
+    target: Target, true: np.ndarray, answers: Sequence[np.ndarray]
+) -> Iterator[tuple[str, Target, np.ndarray, Sequence[np.ndarray]]]:
+    """What is compared, each with the prefix of its scores' names."""
+    yield "", target, true, answers
+    for each, _, own in target.parts:
+        if each.column and (rows := each.is_labelled(true[own])).any():
+            yield f"{each.column}.", each, true[own][rows], [x[own][rows] for x in answers]
+
+
+def _common_target(stored: Sequence[StoredModel]) -> Target:
+    """The first model's, with its classes in order if any model has them ordered."""
+    for first, other in itertools.combinations(stored, 2):
+        if problem := _difference_in_task(first, other):
+            raise UsageError(f"{problem} Score each with bert-tf evaluate.")
+    columns = _columns(stored[0])
+    for model in stored[1:]:
+        columns |= {name: x for name, x in _columns(model).items() if isinstance(x, Ordinal)}
+    targets = list(columns.values())
+    return SeveralColumns.of(targets) if targets[1:] else targets[0]
+
+
+def _columns(model: StoredModel) -> dict[str | None, Target]:
+    return {part.target.column: part.target for part in model.task.target.parts}
+
+
+def _difference_in_task(first: StoredModel, other: StoredModel) -> str | None:
+    both, ours, theirs = f"{first.folder} and {other.folder}", _columns(first), _columns(other)
+    pairs = [(first.task.target, other.task.target)]
+    pairs += [(each, theirs[name]) for name, each in ours.items() if name and name in theirs]
+    for one, another in pairs:
+        where = f" in the column {one.column}" if one.column else ""
+        if one.activation != another.activation:
+            return (
+                f"{first.folder} predicts {_KINDS[one.problem_type]}{where}, and {other.folder} "
+                f"predicts {_KINDS[another.problem_type]}."
+            )
+        if odd := sorted(map(str, ours.keys() ^ theirs.keys())):
+            return f"{both} have different label columns: only one has {', '.join(odd[:10])}."
+        if len(one.parts) == 1 and (odd := sorted(set(one.labels) ^ set(another.labels))):
+            return (
+                f"{both} have different labels{where}: only one of them knows "
+                f"{', '.join(odd[:10])}."
+            )
+        if isinstance(one, Ordinal) and isinstance(another, Ordinal) and one != another:
+            return f"{both} put their labels in different orders{where}."
     if first.task.text.pair != other.task.text.pair:
-        raise UsageError(
-            f"Only one of {first.folder} and {other.folder} takes pairs of texts. "
-            "Score each with bert-tf evaluate."
-        )
+        return f"Only one of {both} takes pairs of texts."
+    return None
 
 
 def _seen_by_any(
@@ -154,11 +226,16 @@ def _seen_by_any(
 
 
 def _answer(
-    model: StoredModel, rows: pd.DataFrame, labels: pd.Index, progress: Progress
+    model: StoredModel, rows: pd.DataFrame, target: Target, progress: Progress
 ) -> tuple[str, np.ndarray, float]:
-    """The model's form, its answers as positions in `labels`, and its texts a second."""
+    """The model's form, its answers as `target` encodes them, and its texts a second."""
     gc.collect()  # Frees the last model: one is in memory at a time.
     predictor = load_predictor(model.folder, "auto", progress)
     answers, rate = timed(lambda some: Answers.of(predictor, some, progress), rows)
-    predicted = labels.get_indexer(predictor.labels)[answers.predicted]
-    return predictor.form, predicted, rate
+    named = {
+        each.row_column: each.names(answers.predicted[own])
+        if each.has_confidence
+        else answers.predicted[own]
+        for each, _, own in answers.target.parts
+    }
+    return predictor.form, target.encode(pd.DataFrame(named)), rate

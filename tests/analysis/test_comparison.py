@@ -1,12 +1,36 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, mean_absolute_error
 
 from bert_tf import api, compare
+from bert_tf.analysis import comparison as comparison_module
 from bert_tf.analysis.comparison import paired_differences
+from bert_tf.artifacts.target import Ordinal, SingleLabel
+from bert_tf.cli.evaluation_text import comparison_text
 from bert_tf.errors import UsageError
 from tests import support
+from tests.analysis.test_evaluation import BINARY, KINDS, PRICE, STARS, TAGS, StandIn, columns_of
+
+THREE = SingleLabel(("a", "b", "c"))
+
+
+@pytest.fixture
+def compared(monkeypatch, tmp_path):
+    """Compares stand-ins, on the rows of the first."""
+
+    def run(*models):
+        predictors = {}
+        for number, model in enumerate(models):
+            (folder := tmp_path / f"model{number}").mkdir(exist_ok=True)
+            predictors[str(folder)] = model.predictor(folder)
+        monkeypatch.setattr(comparison_module, "find_model", lambda x: predictors[x].model)
+        monkeypatch.setattr(comparison_module, "load_predictor", lambda x, *_: predictors[x])
+        return api.compare(list(predictors), file=models[0].rows())
+
+    return run
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +59,7 @@ def test_paired_intervals_cover_the_true_difference(gain):
     for _ in range(200):
         label_ids = random.integers(3, size=500)
         answers = [simulated_answers(random, label_ids, 0.8 + more) for more in (0, gain)]
-        found += paired_differences(label_ids, answers, 3, draws=1000)[0].values()
+        found += paired_differences(THREE, label_ids, answers, draws=1000)[0].values()
 
     assert 0.91 < np.mean([each.low <= gain <= each.high for each in found]) < 0.99
     called_real = np.mean([each.is_real for each in found])
@@ -49,9 +73,71 @@ def test_pairing_finds_a_small_steady_gain_but_not_a_handful_of_rows(repaired, i
     new, wrong = old.copy(), np.flatnonzero(old != label_ids)[:repaired]
     new[wrong] = label_ids[wrong]
 
-    difference = paired_differences(label_ids, [old, new], 3)[0]["accuracy"]
+    difference = paired_differences(THREE, label_ids, [old, new])[0]["accuracy"]
 
     assert (difference.value, difference.is_real) == (pytest.approx(repaired / 1000), is_real)
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        ("tags", {"exact_match", "macro_f1", "micro_f1"}),
+        ("ordinal", {"accuracy", "macro_f1", "mae", "quadratic_kappa"}),
+        ("number", {"mae", "pearson", "spearman"}),
+        ("columns", {"mean_score", "情感.accuracy", "话题.micro_f1"}),
+    ],
+)
+def test_a_better_model_is_really_better_by_its_kinds_own_scores(compared, kind, names):
+    comparison = compared(*(StandIn.of(KINDS[kind], 80, skill) for skill in (0.7, 4)))
+
+    old, new = comparison.models
+    assert names <= set(new.differences)
+    for name, difference in new.differences.items():
+        assert difference.value == pytest.approx(new.scores[name] - old.scores[name])
+    assert comparison_text(comparison).count("really better") == len(new.differences)
+    assert f"{KINDS[kind].selection_score}={{" in repr(comparison)
+
+
+def test_rounding_makes_no_number_really_better(compared):
+    model = StandIn.of(PRICE, 60)
+    nearer = model.outputs + 1e-4 * np.sign(model.true[:, None] - model.outputs)
+    differences = compared(model, dataclasses.replace(model, outputs=nearer)).models[1].differences
+    assert differences["mae"].high < 0 and not differences["mae"].is_real
+
+
+def test_classes_are_compared_with_ordered_labels_by_the_size_of_the_errors(compared):
+    ordered, order = StandIn.of(STARS, 80, skill=1), [2, 0, 3, 1]
+    shuffled = SingleLabel(tuple(STARS.labels[i] for i in order))
+    classes = StandIn(shuffled, np.argsort(order)[ordered.true], ordered.outputs[:, order])
+
+    first, second = compared(classes, ordered).models
+
+    true, likeliest = STARS.values[ordered.true], STARS.values[ordered.outputs.argmax(axis=1)]
+    assert first.scores["mae"] == pytest.approx(mean_absolute_error(true, likeliest))
+    assert {"mae", "quadratic_kappa"} < set(second.differences)
+
+
+def test_columns_are_matched_by_name(compared):
+    model = StandIn.of(columns_of(a=BINARY, b=THREE), 60, skill=1)
+    swapped = StandIn(columns_of(b=THREE, a=BINARY), model.true, np.roll(model.outputs, 3, axis=1))
+    first, second = compared(model, swapped).models
+    assert first.scores == second.scores
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (SingleLabel(TAGS.labels), TAGS, "model0 predicts one class, and .*model1 predicts tags"),
+        (STARS, PRICE, "predicts ordered labels, and .* predicts a number"),
+        (KINDS["columns"], BINARY, "predicts several label columns, and .* predicts one class"),
+        (KINDS["columns"], columns_of(情感=TAGS, 话题=TAGS), "one class in the column 情感"),
+        (KINDS["columns"], columns_of(情感=BINARY, 其他=TAGS), "only one has 其他, 话题"),
+        (Ordinal(("a", "b", "c")), Ordinal(("b", "a", "c")), "different orders"),
+    ],
+)
+def test_models_of_different_kinds_are_refused_by_name(compared, first, second, message):
+    with pytest.raises(UsageError, match=message):
+        compared(StandIn.of(first, 9), StandIn.of(second, 9))
 
 
 def test_labels_are_matched_by_name_on_rows_that_no_model_has_seen(tiny_run, other_run):
