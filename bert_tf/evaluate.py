@@ -15,7 +15,8 @@ def main(options: dict[str, Any]) -> None:
     terminal = Terminal()
     evaluation = api.evaluate(**options, progress=terminal)
     show(evaluation_text(evaluation))
-    terminal.note(f"Wrote {evaluation.report}, with metrics.json, errors.csv and eval_results.txt.")
+    others = "metrics.json, errors.csv" + ", slices.csv" * bool(evaluation.slices)
+    terminal.note(f"Wrote {evaluation.report}, with {others} and eval_results.txt.")
 
 
 if __name__ == "__main__":

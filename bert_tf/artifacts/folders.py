@@ -99,7 +99,7 @@ EVALUATION = FolderKind(
     "an evaluation",
     "metrics.json",
     "training_overlap",
-    r"report\.html|errors\.csv|eval_results\.txt",
+    r"report\.html|errors\.csv|slices\.csv|eval_results\.txt",
 )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from bert_tf.cli.terminal import excerpt, table
@@ -13,54 +13,62 @@ if TYPE_CHECKING:
 
 _MOST_LABELS = 30
 _SCORES = ("precision", "recall", "f1")
-_TITLES = {"accuracy": "accuracy", "macro_f1": "macro-F1"}
+_TITLES = {"macro_f1": "macro-F1", "micro_f1": "micro-F1", "mae": "MAE", "scaled_mae": "scaled MAE"}
 
 
 def evaluation_text(evaluation: Evaluation) -> str:
-    metrics = evaluation.metrics
+    # By now these are loaded. At the top they would slow down --help.
+    from bert_tf.analysis.report.summary import reported
+    from bert_tf.analysis.slices import SHOWN_GROUPS
+
+    metrics = reported(evaluation.metrics)
+    name, rows = metrics["main_score"], "unseen rows" if metrics["unseen"] else "rows"
     left_out = f", {metrics['rejected_rows']:,} left out" if metrics["rejected_rows"] else ""
     parts = [
         f"{metrics['model']} ({metrics['form']}) on {metrics['test_set']}: "
-        f"{metrics['rows']:,} rows{left_out}. In brackets: 95% intervals.",
-        _class_table(metrics),
+        f"{metrics['rows']:,} {rows}{left_out}. In brackets: 95% intervals."
     ]
-    for column, slices in evaluation.slices.items():
-        rows = [
-            (
-                "(all others)" if each["value"] is None else excerpt(each["value"]) or "(empty)",
-                _ranged(each["accuracy"], each["interval"]),
-                f"{each['macro_f1']:.3f}",
-                f"{each['rows']:,}",
-            )
-            for each in slices
+    if "per_class" in metrics:
+        parts.append(_class_table(metrics))
+    if "columns" in metrics:
+        parts.append(_column_table(metrics["columns"]))
+    overall = (x for x in metrics["intervals"] if not x.startswith(("macro_", "micro_")))
+    parts.append("\n".join(f"{_capital(_title(x))} {_score(metrics, x)}" for x in overall))
+    for column, groups in evaluation.slices.items():
+        if len(groups) > SHOWN_GROUPS:
+            column = f"{column}: worst {SHOWN_GROUPS} of {len(groups):,}"
+        shown = [
+            (x["name"] or "(empty)", _ranged(x[name], x["interval"]), f"{x['rows']:,}")
+            for x in groups[:SHOWN_GROUPS]
         ]
-        parts.append(table([column, "accuracy", "macro-F1", "rows"], rows))
-    return "\n\n".join([*parts, "\n".join(_findings(metrics))])
+        parts.append(table([column, _title(name), "rows"], shown))
+    lines = ["Warning: " * (x.tone == "warning") + x.text for x in evaluation.summary]
+    return "\n\n".join([*parts, "\n".join(lines)])
 
 
 def comparison_text(comparison: Comparison) -> str:
     first, *others = comparison.models
-    seen = comparison.seen_rows
+    seen, names = comparison.seen_rows, [x for x in others[0].differences if "." not in x]
     scores = [
         (
             each.model,
             each.form,
-            *(f"{each.scores[name]:.3f}" for name in _TITLES),
+            *(f"{each.scores[name]:.3f}" for name in names),
             f"{each.texts_per_second:,.1f}",
             f"{each.size_bytes / 1e6:,.1f}",
         )
         for each in comparison.models
     ]
     differences = [
-        (each.model, _TITLES[name], f"{d.value:+.3f}", f"{d.low:+.3f} to {d.high:+.3f}", _say(d))
+        (each.model, _title(name), f"{d.value:+.3f}", f"{d.low:+.3f} to {d.high:+.3f}", _say(d))
         for each in others
         for name, d in each.differences.items()
     ]
-    interval = f"{100 * comparison.level:.3g}% interval"
+    interval = f"{100 * comparison.level:.4g}% interval"
     parts = [
         f"{comparison.rows:,} rows of {comparison.test_set}"
         + (f", without {seen:,} that a model was trained on." if seen else "."),
-        table(["model", "form", *_TITLES.values(), "texts/s", "MB"], scores),
+        table(["model", "form", *map(_title, names), "texts/s", "MB"], scores),
         f"Against {first.model}:",
         table(["model", "metric", "difference", interval, "verdict"], differences),
         "The intervals allow for the choice of test rows, not for the luck of a training seed.",
@@ -71,7 +79,16 @@ def comparison_text(comparison: Comparison) -> str:
 def _say(difference: Difference) -> str:
     if not difference.is_real:
         return "could be chance"
-    return "really better" if difference.value > 0 else "really worse"
+    return "really better" if difference.is_better else "really worse"
+
+
+def _title(name: str) -> str:
+    column, _, score = name.rpartition(".")
+    return f"{column}: " * bool(column) + _TITLES.get(score, score.replace("_", " "))
+
+
+def _capital(title: str) -> str:
+    return title[0].upper() + title[1:]
 
 
 def _ranged(value: float, interval: list[float]) -> str:
@@ -83,40 +100,34 @@ def _score(scores: Mapping[str, Any], name: str) -> str:
 
 
 def _class_table(metrics: Mapping[str, Any]) -> str:
+    from bert_tf.analysis.report.summary import only_label
+
     classes = [(k, v) for k, v in metrics["per_class"].items() if v["support"] or v["predicted"]]
-    title = "label"
+    title = "tag" if "micro_f1" in metrics else "label"
     if len(classes) > _MOST_LABELS:
-        title = f"weakest {_MOST_LABELS} of {len(classes):,}"
-        classes = sorted(classes, key=lambda item: item[1]["f1"])[:_MOST_LABELS]
+        title = f"most missed {_MOST_LABELS} of {len(classes):,}"
+        classes.sort(key=lambda item: item[1]["support"] * (item[1]["recall"] - 1))
     rows = [
-        (excerpt(label), *(_score(scores, name) for name in _SCORES), f"{scores['support']:,}")
-        for label, scores in classes
+        (excerpt(label, 60), *(_score(scores, x) for x in _SCORES), f"{scores['support']:,}")
+        for label, scores in classes[:_MOST_LABELS]
     ]
-    macro = ("(macro)", *(_score(metrics, f"macro_{n}") for n in _SCORES), f"{metrics['rows']:,}")
-    return table([title, "precision", "recall", "F1", "rows"], [*rows, macro])
+    means = [
+        (f"({mean})", *(_score(metrics, f"{mean}_{x}") for x in _SCORES), f"{metrics['rows']:,}")
+        for mean in ("micro", "macro")
+        if f"{mean}_f1" in metrics and not only_label(metrics)
+    ]
+    return table([title, "precision", "recall", "F1", "rows"], [*rows, *means])
 
 
-def _findings(metrics: Mapping[str, Any]) -> Iterator[str]:
-    yield (
-        f"Accuracy {_score(metrics, 'accuracy')}; always answering the commonest label gives "
-        f"{metrics['majority_accuracy']:.3f}."
-    )
-    yield f"Expected calibration error {metrics['calibration']['expected_calibration_error']:.3f}."
-    if (review := metrics["review"]) and not review["recommended"]:
-        yield f"No --min_confidence reaches {review['target_accuracy']:.1%} accuracy on dev."
-    elif review and (plan := review["recommended"])["min_confidence"] and plan["coverage"]:
-        yield (
-            f"--min_confidence {plan['min_confidence']:g}, chosen on dev, accepts "
-            f"{plan['coverage']:.0%} of these rows at {plan['accuracy']:.1%} accuracy."
+def _column_table(columns: Mapping[str, Mapping[str, Any]]) -> str:
+    rows = [
+        (
+            excerpt(column, 60),
+            f"{_title(each['main_score'])} {_score(each, each['main_score'])}",
+            f"{each['baseline']:.3f}",
+            f"{_title(each['selection_score'])} {_score(each, each['selection_score'])}",
+            f"{each['rows']:,}",
         )
-        if plan["interval"][1] < review["target_accuracy"]:
-            yield f"Warning: that is clearly below its {plan['dev_accuracy']:.1%} on dev."
-    if (overlap := metrics["training_overlap"]) is None:
-        yield "Overlap with training is unknown: this model keeps no list of its training texts."
-    elif rest := overlap["without"]:
-        yield (
-            f"Warning: {overlap['rows']:,} rows also occur in training. Without them, accuracy is "
-            f"{_score(rest, 'accuracy')} and macro-F1 {_score(rest, 'macro_f1')}."
-        )
-    elif overlap["rows"]:
-        yield "Warning: every row also occurs in training, so these scores are too high."
+        for column, each in columns.items()
+    ]
+    return table(["column", "score", "baseline", "selection score", "rows"], rows)

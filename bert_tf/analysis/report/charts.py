@@ -8,7 +8,7 @@ import numpy as np
 
 from bert_tf.artifacts.metadata import RunMetadata
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 40, 348, 10, 196  # The plot, in a picture of 360 by 240.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 48, 348, 10, 196  # The plot, in a picture of 360 by 240.
 _MOST_MATRIX_LABELS = 16
 _MOST_DOTS = 40
 
@@ -42,12 +42,21 @@ def reliability_chart(bins: Sequence[Mapping[str, float]]) -> Chart:
     return _chart(series, ".0%", ".0%", radii={"model_line": radii, "ideal_line": []})
 
 
-def training_charts(run: RunMetadata) -> dict[str, Chart]:
+def band_chart(bands: Sequence[Mapping[str, float]]) -> Chart:
+    """For a number: the mean label of rows with like answers."""
+    points = [(each["predicted"], each["label"]) for each in bands]
+    low, high = float(np.min(points)), float(np.max(points))
+    series = {"band_line": points, "exact_line": [(low, low), (high, high)]}
+    radii = {"band_line": [4.0] * len(points), "exact_line": []}
+    return _chart(series, ",.8g", ",.8g", radii=radii, x_from=low)
+
+
+def training_charts(run: RunMetadata, selection_score: str) -> dict[str, Chart]:
     """Losses and dev scores by epoch, as far as the run has them."""
     charts, history = {}, [entry.to_json() for entry in run.history]
     for title, names, y_format in (
         ("loss_chart", ("train_loss", "dev_loss"), "g"),
-        ("score_chart", ("dev_macro_f1", "dev_accuracy"), ".3g"),
+        ("score_chart", (f"dev_{selection_score}", "dev_accuracy", "dev_exact_match"), ".3g"),
     ):
         series = {
             name: [(entry["epoch"], entry[name]) for entry in history if name in entry]
@@ -60,10 +69,9 @@ def training_charts(run: RunMetadata) -> dict[str, Chart]:
     return charts
 
 
-def matrix_labels(confusion: np.ndarray) -> list[int]:
+def matrix_labels(matrix: Sequence[Sequence[int]]) -> list[int]:
     """The labels that the matrix shows: all, or of too many, those most often confused."""
-    if len(confusion) <= _MOST_MATRIX_LABELS:
-        return list(range(len(confusion)))
+    confusion = np.array(matrix)
     mistakes = confusion.sum(axis=0) + confusion.sum(axis=1) - 2 * confusion.diagonal()
     return sorted(np.argsort(-mistakes, kind="stable")[:_MOST_MATRIX_LABELS].tolist())
 
@@ -74,9 +82,10 @@ def _chart(
     y_format: str,
     marker: float | None = None,
     radii: Mapping[str, Sequence[float]] | None = None,
+    x_from: float = 0,
 ) -> Chart:
     xs, ys = np.concatenate(list(series.values())).T
-    x_ticks, y_ticks = _ticks(0, xs.max()), _ticks(ys.min(), ys.max())
+    x_ticks, y_ticks = _ticks(x_from, xs.max()), _ticks(ys.min(), ys.max())
 
     def x(value: float) -> float:
         return round(float(np.interp(value, x_ticks[[0, -1]], [_LEFT, _RIGHT])), 1)
@@ -94,10 +103,10 @@ def _chart(
 
 
 def _ticks(low: float, high: float) -> np.ndarray:
-    """About five round values that span the range. No quantity here is negative."""
-    if high - low < 0.04:
-        low = max(high - 0.04, 0)
-        high = low + 0.04
+    """About five round values that span the range. A narrow one is widened, though not past 0."""
+    if high - low < (least_span := 0.04 * (min(abs(high), 1) or 1)):
+        low = max(high - least_span, min(low, 0))
+        high = low + least_span
     least = (high - low) / 5
     unit = 10 ** math.floor(math.log10(least))
     step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least * 0.999)

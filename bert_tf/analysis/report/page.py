@@ -1,22 +1,25 @@
 """Fills the report's template, in Chinese or English."""
 
-import importlib.resources
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import jinja2
-import numpy as np
 import pandas as pd
-import yaml
 
-from bert_tf.analysis.report.charts import matrix_labels, reliability_chart, training_charts
+from bert_tf.analysis.report import charts, summary
 from bert_tf.analysis.report.mistakes import Quote
-from bert_tf.analysis.slices import Slice
+from bert_tf.analysis.slices import RANKED_ROWS, SHOWN_GROUPS, Slice
 from bert_tf.artifacts.stored_model import StoredModel
+from bert_tf.metrics.calibration import ENOUGH_ROWS
+from bert_tf.metrics.scores import ERRORS
 
-_PACKAGE = "bert_tf.analysis.report"
 _LANGUAGE_SAMPLE = 1000
+# The page opens with the first four of these that its kind of target has.
+_HEADLINES = (
+    *("mae", "scaled_mae", "quadratic_kappa", "pearson", "spearman", "bias", "column_accuracy"),
+    *("micro_f1", "micro_precision", "micro_recall", "exact_match", "mean_score"),
+    *("accuracy", "macro_precision", "macro_recall", "macro_f1"),
+)
 
 
 def language_of(texts: pd.Series) -> str:
@@ -25,58 +28,66 @@ def language_of(texts: pd.Series) -> str:
     return "zh" if sample.str.contains("[\u4e00-\u9fff]").mean() >= 1 / 3 else "en"
 
 
-def read_words(language: str) -> dict[str, str]:
-    file = importlib.resources.files(_PACKAGE) / "templates" / f"{language}.yaml"
-    return yaml.load(file.read_bytes(), yaml.BaseLoader)
-
-
 def render_report(
-    metrics: Mapping[str, Any],
+    metrics: summary.Metrics,
     slices: Mapping[str, list[Slice]],
     quotes: Sequence[Quote],
+    mistake_count: int,
     model: StoredModel,
     language: str,
 ) -> bytes:
     """`metrics` is metrics.json."""
-    words = read_words(language)
+    words = summary.Summary(language)
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(_PACKAGE),
+        loader=jinja2.PackageLoader(str(__package__)),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    # Sentences are filled as plain text and escaped whole, so a label can never become markup.
-    environment.globals["t"] = lambda key, /, **values: words[key].format(**values)
-    environment.filters |= {"percent": "{:.1%}".format, "grouped": "{:,}".format}
-    environment.filters["short_name"] = _short_name
-    confusion = np.array(metrics["confusion_matrix"])
+    environment.globals |= {
+        "t": words.say,
+        "charts": charts,
+        "ENOUGH_ROWS": ENOUGH_ROWS,
+        "RANKED_ROWS": RANKED_ROWS,
+        "SHOWN_GROUPS": SHOWN_GROUPS,
+        "ERRORS": ERRORS,
+    }
+    environment.filters |= {
+        "percent": summary.percent,
+        "number": summary.number,
+        "formatted": summary.formatted,
+        "beats_baseline": summary.beats_baseline,
+        "only_label": summary.only_label,
+        "findings": words.of_column,
+        "grouped": "{:,}".format,
+        "headlines": _headlines,
+        "short_name": _short_name,
+    }
     page = environment.get_template("report.html").render(
         language=language,
-        m=metrics,
+        m=summary.reported(metrics),
+        findings=words.of_evaluation(metrics, slices, model),
         record=model.record,
         slices=slices,
         quotes=quotes,
-        mistake_count=int(confusion.sum() - confusion.trace()),
-        confusions=_commonest_confusions(confusion, metrics["labels"]),
-        matrix_labels=matrix_labels(confusion),
-        reliability=reliability_chart(metrics["calibration"]["bins"]),
-        training=training_charts(model.metadata),
+        mistake_count=mistake_count,
+        training=charts.training_charts(model.metadata, model.task.target.selection_score),
     )
     return page.encode(errors="replace")
+
+
+def _headlines(metrics: summary.Metrics) -> list[str]:
+    """With one true label, a macro mean or kappa would only say that the others are absent."""
+    names = [name for name in _HEADLINES if name in metrics]
+    if summary.only_label(metrics):
+        return [name for name in names if name in ("mae", "bias", "accuracy", "exact_match")]
+    if "quadratic_kappa" in names:
+        return [name for name in names if not name.startswith("macro")]
+    return names[:4]
 
 
 def _short_name(path: str) -> str:
     """The last part of a path; for an export, with the folder that holds the version."""
     parent, name = os.path.split(os.path.abspath(path))
     return f"{os.path.basename(parent)}/{name}" if name.isdigit() else name
-
-
-def _commonest_confusions(confusion: np.ndarray, labels: Sequence[str]) -> list[dict[str, Any]]:
-    wrong = confusion - np.diag(confusion.diagonal())
-    cells = np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:5], wrong.shape)
-    return [
-        {"label": labels[true], "answer": labels[answer], "count": int(wrong[true, answer])}
-        for true, answer in zip(*cells, strict=True)
-        if wrong[true, answer]
-    ]

@@ -1,73 +1,180 @@
 # The report's words. Values in braces are filled by Python's str.format.
 title: Model evaluation
-subtitle: "{model} on {rows:,} rows of {test_set}"
-split_train: its training split
-split_dev: its dev split
-split_test: its test split
+subtitle: "{model} · {test_set} · rows: {rows:,}"
+subtitle_unseen: "{model} · {test_set} · unseen rows: {rows:,}"
+split_train: training split
+split_dev: dev split
+split_test: test split
+data_frame: a DataFrame
+standard_input: standard input
+space: " "
+comma: ", "
+to: " to "
+quoted: '"{name}"'
+and_more: " and others"
 
 summary: In short
-says_accuracy: "The model answers {accuracy:.1%} of these rows correctly. On other texts like them, expect {low:.1%} to {high:.1%}."
-says_baseline: "Always answering the commonest label would get {accuracy:.1%}."
-says_no_better: "These rows do not show that the model beats always answering the commonest label, which gets {accuracy:.1%}."
-says_weakest: "It is weakest on \"{label}\", with an F1 of {f1:.1%}."
-says_confusion: "Its commonest mistake is to take \"{label}\" for \"{answer}\" ({count:,} of {total:,})."
-says_no_mistakes: It makes no mistake on these rows.
-says_calibration: "Its stated confidence is off by {points:.1f} percentage points on average: it claims {confidence:.1%} and achieves {accuracy:.1%}."
-says_plan: "Accept {coverage:.0%} of answers automatically, at {accuracy:.1%} accuracy, and send the rest to a person: those with a confidence below {threshold:g}."
-says_plan_fails: "A confidence threshold of {threshold:g} reached {target:.1%} accuracy on dev, but here it accepts {coverage:.0%} of answers at only {accuracy:.1%}. Do not rely on it for such texts."
-says_no_review: "On dev it reaches {target:.1%} accuracy without any review."
-says_no_plan: "No confidence threshold reaches {target:.1%} accuracy on dev."
-says_none_accepted: "No answer here reaches the confidence of {threshold:g} that was chosen on dev."
-says_overlap: "{rows:,} rows also occur in training. Without them, accuracy is {accuracy:.1%} and macro-F1 {macro_f1:.1%}."
-says_all_seen: Every row also occurs in training, so these scores are too high.
-says_dev: These rows chose the weights, the temperature and the thresholds, so they flatter the model.
+says_accuracy: "The model answers {score} of these rows correctly."
+says_exact_match: "The model gets every tag right in {score} of these rows."
+says_mae: "The model's answers are off by {score} on average."
+says_column_accuracy: "On average the model gets {score} of a row's labelled columns right."
+says_scaled_mae: "On average the model's answers are off by {score} of their column's standard deviation."
+says_forecast: "On other texts like them, expect {low} to {high}."
+commonest: the commonest label
+median: the median label
+says_baseline: "Always answering {guess} would get {score}."
+says_no_better: "These rows do not show that the model beats always answering {guess}, which gets {score}."
+says_one_label: 'Every row has the label "{label}", so they say nothing about the other labels.'
+
+says_few_rows: "Too few rows ({rows:,}) to judge the model by, or to check its confidence."
+says_overlap: "{seen:,} rows also occur in the training or dev data, so these figures are for the other {rows:,}. On all rows, as in metrics.json: {name} {score}."
+says_all_seen: Every row also occurs in the training or dev data, so these scores are too high and forecast nothing.
+says_all_dev: These rows chose the weights, the temperature and the thresholds, so they flatter the model and forecast nothing.
+says_overlap_unknown: This model keeps no list of its training texts. If these rows were among them, the figures are too high.
+says_dev_unknown: The model's records are not at hand, so any of its dev rows in this file count as unseen.
 says_rejected: "{rows:,} rows of the file could not be used, and are not scored."
 
+says_error_sizes: "{share} of its answers are within {limit} of the label. The largest error is {largest}."
+says_too_high: "It answers too high, by {by} on average."
+says_too_low: "It answers too low, by {by} on average."
+says_never: "It never gives {count:,} of its {total:,} labels, though they occur {rows:,} times here: {labels}."
+says_most_missed: 'It misses "{label}" most often: in {count:,} of its {total:,} rows.'
+says_most_extra: 'It wrongly adds "{label}" most often ({count:,}×).'
+says_confusion: 'Its commonest confusion is to take "{label}" for "{answer}" ({count:,}×).'
+says_no_mistakes: It makes no mistake on these rows.
+
+says_every_column: "It gets every labelled column right in {score} of the rows."
+says_columns_no_better: "In {count:,} of the {total:,} columns, these rows do not show that it beats always giving the same answer: {names}."
+says_weakest_column: 'The weakest column is "{column}": {name} {score} ({low} to {high}).'
+says_unscored: "No row has a label in {count:,} of the columns, which are not scored: {names}."
+
+says_worst_group: 'By {column}, it does worst on "{value}": {name} {score} ({low} to {high}) on {rows:,} rows.'
+says_may_be_chance: That gap could be chance.
+says_worse_groups: "Clearly worse than the whole: {names}."
+
+says_calibration: "Its confidence averages {claimed}, and {achieved} of its answers are right."
+says_miscalibrated: "On the {rows:,} rows where it claims about {claimed}, it achieves {achieved}."
+says_plan: "Accept {coverage} of answers automatically, at {score} accuracy ({low} to {high}), and send the rest to a person: those with a confidence below {threshold}."
+says_plan_near: "A confidence threshold of {threshold} accepts {coverage} of answers, at {score} accuracy ({low} to {high}). That misses the target of {target}, though by no more than chance: the threshold is the lowest that reached it on dev ({dev})."
+says_plan_fails: "The target of {target} is missed. A confidence threshold of {threshold} gave {dev} accuracy on dev, but here it accepts {coverage} of answers at only {score} ({low} to {high}). Do not rely on it."
+says_no_review: "No review is needed for {target} accuracy: without any, the model gets {dev} on dev and {score} here ({low} to {high})."
+says_no_review_near: "Without any review the model gets {dev} on dev and {score} here ({low} to {high}). That misses the target of {target}, though by no more than chance."
+says_no_review_fails: "The target of {target} is missed. The model got {dev} on dev without any review, but gets only {score} here ({low} to {high})."
+says_why_missed: These texts are harder than dev's, or dev was too small to choose by.
+says_no_plan: "The target of {target} is missed: no confidence threshold that accepts a tenth of dev gets above {best} there."
+says_few_accepted: "Too few answers here ({rows:,}) reach the confidence of {threshold}, chosen on dev, to check it."
+says_joint_plan: "A confidence threshold of {threshold}, the highest that any column needs on dev, accepts {coverage} of rows. Of those, {score} ({low} to {high}) are right in every column."
+says_joint_no_review: "On dev, each column reaches its target without review. Here {score} of rows ({low} to {high}) are right in every column."
+says_no_joint_plan: "No confidence threshold suits whole rows, because on dev none reaches the target in {count:,} of the columns: {names}."
+
+# For a run's stored warning, which an English report shows as it is.
+says_collapsed: 'The model has collapsed: in training it answered "{label}" for every dev text. {cause}'
+says_stored_warning: Training gave a warning, which is in run.json.
+cause_data: "--learning_rate {value} may be too high for this data, or the labels do not follow from the texts."
+cause_rate: "--learning_rate {value} is probably too high: leave it out, or give about 2e-5 to 5e-5."
+cause_steps: "{value} steps are probably too few: raise --num_train_epochs."
+cause_balance: "The classes are very unequal: try --balance weights."
+
 accuracy: Accuracy
+exact_match: Wholly right
+column_accuracy: Columns right
+mean_score: Mean score
 macro_precision: Macro precision
 macro_recall: Macro recall
 macro_f1: Macro-F1
+micro_precision: Micro precision
+micro_recall: Micro recall
+micro_f1: Micro-F1
+mae: Mean absolute error
+scaled_mae: Error in deviations
+bias: Bias
+quadratic_kappa: Quadratic kappa
+pearson: Pearson
+spearman: Spearman
 precision: Precision
 recall: Recall
 f1: F1
+intervals_help: Small figures are 95% intervals.
+macro_f1_help: A macro average counts each label alike, however rare.
+micro_f1_help: "Micro averages count each tag of each row: precision is how many given tags are right, and recall how many true tags are found."
+quadratic_kappa_help: Kappa is 1 for perfect agreement and 0 for chance.
+pearson_help: The two correlations are 1 when answers rise exactly with labels, and 0 when they are unrelated.
+bias_help: Bias is the mean of the answer less the label.
+mean_score_help: The mean score averages the last score of each column in the table below.
+
 label: Label
+tag: Tag
+answer: Answer
+column: Column
 rows: Rows
 macro: Macro average
-unseen: Macro, without training rows
+micro: Micro average
+
+columns: The columns at a glance
+columns_help: "Each is scored on the rows that have its label. The baseline always gives the same answer. A * marks a column that is not shown to beat it."
+columns_mixed: F1 is the macro average. For tags it is the micro average, and accuracy is that of the whole set.
+baseline: Baseline
+each_column: Each column
+each_column_help: Click a name to open or close it. Only open columns are printed.
+
+error_sizes: How large are the errors?
+error_sizes_help: The share of answers that are no further than this from the label, either way.
+at_most: Off by at most
+exact: 0 (exact)
+share: Share of rows
+bands: Do the answers follow the labels?
+bands_help: Rows are grouped by the model's answer. Below the diagonal it answers too high, and above it too low.
+band_line: Mean label
+exact_line: Label equals answer
 
 scores: Scores by label
-scores_help: "Precision: how often the model is right when it gives this label. Recall: how many of the label's rows it finds. F1 balances the two. Small figures are 95% intervals."
+tag_scores: Scores by tag
+scores_help: "Precision: how often the model is right when it gives this label. Recall: how many of the label's rows it finds. F1 balances the two."
+absent_labels: "Labels that are answered but have no rows here ({count:,}) count as 0 in the macro average."
 
 confusion: What is taken for what
 confusion_help: A row is a true label, and a column is the model's answer. The diagonal is right.
 confusion_cut: "These are the {shown} labels, of {total:,}, that are in the most mistakes. metrics.json has all."
+confusion_scrolls: Swipe the matrix sideways for more columns.
 other_labels: Others
-answer: Answer
+tag_confusion_help: Rows in which the model missed one tag and wrongly gave another.
+tag_confusion_none: In no row did the model both miss a tag and wrongly give another.
+missed_tag: Missed
+extra_tag: Wrongly given
+no_tag: (no tag)
 
 calibration: Does confidence mean what it says?
-calibration_help: "Answers are grouped by confidence; larger dots hold more. Below the diagonal the model is too sure. Expected calibration error: {error:.3f}."
+calibration_help: "Answers are grouped by confidence; larger dots hold more. Below the diagonal the model is too sure."
+calibration_error: "Counting gaps on both sides, a row's dot is {points:.1f} points ({low:.1f} to {high:.1f}) from the diagonal on average: the expected calibration error. Temperature: {temperature:.3f}."
 confidence: Confidence
 model_line: Accuracy
 ideal_line: Perfect calibration
 
 review: What can be accepted automatically?
-review_help: Each threshold was chosen on dev, and is measured on these rows. Give it to predict or serve as
-review_marked: "The marked row accepts the most while reaching {target:.1%} on dev."
+review_help: Each threshold was chosen on dev, and is measured on these rows.
+review_joint: A row goes to review when its least confident column is below the threshold. These are thresholds that single columns need on dev, measured on whole rows here.
+review_flag: Give it to predict or serve as --min_confidence.
+review_column: "It applies to confidence_{column} alone."
+review_seen: The model has seen these rows, so expect less of new texts.
+review_marked: "The marked row accepts the most while reaching {target} on dev."
 review_none: This model has no dev results to choose thresholds on. Train with a dev split.
 threshold: Threshold
+no_threshold: None
 accepted: Accepted
 to_review: To review
-on_dev: "Dev: accepted, accuracy"
+on_dev: "Dev: accepted, right"
 
 by_length: Results by length of text
 by_column: "Results by {column}"
+slices_help: "The worst come first, and orange is clearly worse than the whole. Groups of under {rows} rows come last, in grey."
+slices_cut: "These are {shown} of {total:,}. slices.csv has all."
 tokens: Tokens
 truncated: truncated
 empty_value: (empty)
-other_values: (all others)
 
 mistakes: The most confident mistakes
-mistakes_help: "A confident mistake is often a wrong label in the data. errors.csv lists all {count:,}."
+largest_errors: The largest errors
+mistakes_help: "Such a mistake is often a wrong label in the data. errors.csv lists all {count:,}."
 supports: drove the wrong answer
 opposes: spoke against it
 line: "line {line}"
@@ -82,16 +189,22 @@ train_loss: Training loss
 dev_loss: Dev loss
 dev_macro_f1: Dev macro-F1
 dev_accuracy: Dev accuracy
+dev_exact_match: Dev wholly right
+dev_micro_f1: Dev micro-F1
+dev_quadratic_kappa: Dev quadratic kappa
+dev_pearson: Dev Pearson
+dev_mean_score: Dev mean score
 
 origin: How the model was made
 model: Model
 test_set: Scored on
-overlap: Rows also in training
-overlap_unknown: "Unknown: this model keeps no list of its training texts."
+training_overlap: Rows also in training
+training_overlap_unknown: "Unknown: this model keeps no list of its training texts."
+dev_overlap: Rows also in dev
+dev_overlap_unknown: "Unknown: that needs the run and its records."
 data: Training data
 text_settings: Text
 weights: Starting weights
 options: Options
-temperature: Temperature
 devices: Trained on
 versions: Versions
