@@ -23,7 +23,7 @@ from bert_tf.metrics.intervals import wilson_interval
 from bert_tf.metrics.scores import confusion_matrix, cross_entropy, tag_confusions
 from bert_tf.options.evaluate import EvaluateOptions
 from bert_tf.progress import Progress
-from bert_tf.tables.writing import csv_bytes
+from bert_tf.tables.output import csv_bytes
 
 REPORT_FILE, RESULTS_FILE = "report.html", "eval_results.txt"
 ERRORS_FILE, SLICES_FILE = "errors.csv", "slices.csv"

@@ -17,11 +17,12 @@ from bert_tf.artifacts.folders import check_output_file
 from bert_tf.artifacts.target import Target
 from bert_tf.artifacts.task import Columns
 from bert_tf.data.texts import NO_TEXT_LEFT, open_texts, text_problems, warn_of_repairs
+from bert_tf.errors import explained
 from bert_tf.inference.predictor import Predictor, score_texts
 from bert_tf.options.predict import PredictOptions
 from bert_tf.progress import Progress
+from bert_tf.tables.output import table_writer
 from bert_tf.tables.table import Rows, Table
-from bert_tf.tables.writing import table_writer
 
 BLOCK_ROWS = 1000  # What an interruption can lose: some ten seconds of BERT-base on two cores.
 TABLE_SUFFIXES = (".csv", ".jsonl", ".parquet")
@@ -71,12 +72,13 @@ def score_in_memory(
 ) -> pd.DataFrame:
     frame = options.file
     if not isinstance(frame, pd.DataFrame):
-        blocks: list[pd.DataFrame] = []
-        score_table(predictor, options, progress, blocks.append)
-        return pd.concat(blocks, ignore_index=True)
+        parts: list[pd.DataFrame] = []
+        score_table(predictor, options, progress, parts.append)
+        return pd.concat(parts, ignore_index=True)
     # A DataFrame keeps its index and its own types.
     scored = _blocks(predictor, options, predictor.probabilities, progress)
-    outputs = np.concatenate([outputs for _, outputs in scored])
+    blocks = [outputs for _, outputs in scored] if len(frame) else []
+    outputs = np.concatenate([np.empty((0, predictor.backend.width), np.float32), *blocks])
     answers = predictor.answers(outputs, options.min_confidence)
     return _beside(frame.reset_index(drop=True), answers).set_axis(frame.index)
 
@@ -118,7 +120,7 @@ def output_table(path: str | None, plain_csv: bool, inputs: Iterable[object]) ->
     else:
         destination = contextlib.nullcontext(sys.stdout.buffer)
     suffix = os.path.splitext(path or "")[1].lower() or ".csv"
-    with destination as file, storage.explained("write", path or "standard output"):
+    with destination as file, explained("write", path or "standard output"):
         with table_writer(file, suffix, for_excel=not plain_csv) as write:
             yield write
         file.flush()
@@ -167,7 +169,7 @@ def _journaled(predictor: Predictor, output: str, progress: Progress) -> Iterato
             if is_whole:
                 progress.warn(f"{path} is damaged. Scoring again from where it is.")
             entry = key + predictor.probabilities(*segments).tobytes()
-            with storage.explained("write", path):
+            with explained("write", path):
                 file.truncate(start)
                 file.seek(start)
                 file.write(entry + hashlib.sha256(entry).digest())

@@ -4,17 +4,18 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from bert_tf.errors import UsageError
-from bert_tf.tables.files import TextFile
+from bert_tf.tables.files import InputFile
 from bert_tf.tables.header import LABEL, TEXT, best_named
 from bert_tf.tables.table import Record, Table, as_cell, in_chunks, unique_names
 from bert_tf.tables.typed_formats import read_grid
 
 MAX_KEYS = 1000
-# Given a counter of repairs: each line or position, the value there, and any problem.
-Items = Callable[[Counter[str]], Iterator[tuple[int, Any, str]]]
+Item = tuple[int, Any, str]  # a line or position, the value there, and any problem
+Items = Callable[[Counter[str]], Iterator[Item]]  # one pass, which counts its repairs
 
 _STRICT = json.JSONDecoder()
 _LENIENT = json.JSONDecoder(strict=False)  # hand-made files hold raw tabs in their strings
@@ -23,10 +24,10 @@ _OPENS_AN_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
-def read_json(file: TextFile, lines: list[str], stated: bool | None) -> Table | None:
+def read_json(file: InputFile, lines: list[str], stated: bool | None) -> Table | None:
     """None if the text is not JSON: a post may well start with `[哈哈]`."""
-    by_lines = file.local.suffix in (".jsonl", ".ndjson")
-    named = by_lines or file.local.suffix == ".json"
+    by_lines = file.suffix in (".jsonl", ".ndjson")
+    named = by_lines or file.suffix == ".json"
     rows = sum(_is_row(line, named) for line in lines)
     several = len(lines) > 1 or (by_lines and lines[0].startswith("{"))
     if several and rows >= len(lines) / 2 and lines[0].strip() not in ("[", "{"):
@@ -44,7 +45,7 @@ def read_json(file: TextFile, lines: list[str], stated: bool | None) -> Table | 
 
 def _is_row(line: str, named: bool) -> bool:
     try:
-        value = _LENIENT.decode(line.rstrip(", \r\n") if line.startswith("{") else line)
+        value = _LENIENT.decode(line.rstrip(", ") if line.startswith("{") else line)
     except _INVALID:
         return False
     if isinstance(value, list):
@@ -52,23 +53,21 @@ def _is_row(line: str, named: bool) -> bool:
     return isinstance(value, dict) or (named and not line[0].isspace())
 
 
-def _lines(file: TextFile, repairs: Counter[str]) -> Iterator[tuple[int, Any, str]]:
-    with file.open() as stream:
-        for number, line in enumerate(stream, 1):
+def _lines(file: InputFile, repairs: Counter[str]) -> Iterator[Item]:
+    for number, line in file.lines():
+        try:
+            value, end = _STRICT.raw_decode(line := line.strip(" \t"))  # quicker than `decode`
+            value, problem = value if end == len(line) else _STRICT.decode(line), ""
+        except _INVALID:
             try:
-                value, problem = _STRICT.decode(line), ""
+                value, problem = _LENIENT.decode(line.lstrip("\ufeff").rstrip(", ")), ""
+                repairs["JSON lines read despite a stray comma, tab or BOM"] += 1
             except _INVALID:
-                if line.isspace():
-                    continue
-                try:
-                    value, problem = _LENIENT.decode(line.lstrip("\ufeff").rstrip(", \r\n")), ""
-                    repairs["JSON lines with a stray comma, tab or BOM accepted"] += 1
-                except _INVALID:
-                    value, problem = line.rstrip("\r\n"), "is not valid JSON"
-            yield number, value, problem
+                value, problem = line, "is not valid JSON"
+        yield number, value, problem
 
 
-def _document(file: TextFile) -> list[Any]:
+def _document(file: InputFile) -> list[Any]:
     with file.open() as stream:
         content = stream.read().strip()
     values, position = [], 0
@@ -107,25 +106,23 @@ def _rows_in(value: Any) -> list[Any]:
     return next((rows for rows in wrapped if len(rows) > 1), [value])
 
 
-def _table(file: TextFile, kind: str, items: Items, stated: bool | None) -> Table:
+def _table(file: InputFile, kind: str, items: Items, stated: bool | None) -> Table:
     roles: dict[str, str] = {}
-    if _is_task(next(items(Counter()), (0, None))[1]):
+    if _is_task(first := next(items(Counter()), (0, None))[1]):
         kind, (items, questions) = "Label Studio's JSON", _flattened_tasks(items)
         roles = {"label": questions[0]} if len(questions) == 1 else {}
     form = f"{kind}, {file.encoding_name}"
     keys: dict[str, Any] = {}
-    has_arrays = False
     for _, value, _ in items(Counter()):  # all of them, since a key may first appear late
-        if not isinstance(value, dict):
-            has_arrays |= isinstance(value, list)
-        elif keys.update(value) or len(keys) > MAX_KEYS:
+        keys |= value if isinstance(value, dict) else {}
+        if len(keys) > MAX_KEYS:
             raise UsageError(f"{file.name} has over {MAX_KEYS} keys. Give one object a row.")
 
     def arrays(repairs: Counter[str]) -> Iterator[Record]:
         return ((n, v if isinstance(v, list) else [v], problem) for n, v, problem in items(repairs))
 
-    if not keys:
-        return read_grid(file.name, form, arrays, stated if has_arrays else bool(stated))
+    if not keys:  # a list of texts has no header
+        return read_grid(file.name, form, arrays, stated if isinstance(first, list) else False)
     names = unique_names([as_cell(key) for key in keys])
     home = names.index((best_named(names, TEXT) or names)[0])
 
@@ -137,9 +134,8 @@ def _table(file: TextFile, kind: str, items: Items, stated: bool | None) -> Tabl
                 row = [value if column == home else None for column in range(len(keys))]
                 yield number, row, problem or "is not a JSON object"
 
-    return Table(
-        file.name, form, names, lambda r: in_chunks(records(r), True), typed=True, roles=roles
-    )
+    table = Table(file.name, form, names, lambda repairs: in_chunks(records(repairs), typed=True))
+    return replace(table, typed=True, roles=roles)
 
 
 def _is_task(value: Any) -> bool:
@@ -153,11 +149,11 @@ def _flattened_tasks(tasks: Items) -> tuple[Items, list[str]]:
     votes = (vote for _, task, _ in tasks(Counter()) if _is_task(task) for vote in _votes(task))
     questions = list(dict.fromkeys(name for vote in votes for name in vote))
 
-    def items(repairs: Counter[str]) -> Iterator[tuple[int, Any, str]]:
+    def items(repairs: Counter[str]) -> Iterator[Item]:
         for number, task, problem in tasks(repairs):
             if _is_task(task):
                 first, *others = _votes(task) or [{}]
-                agree = all(_unordered(other) == _unordered(first) for other in others)
+                agree = all(other == first for other in others)
                 given = {"id": task.get("id"), **task["data"]}
                 task = {f"data.{k}" if k in questions else k: v for k, v in given.items()}
                 task |= {name: first.get(name) if agree else None for name in questions}
@@ -173,14 +169,11 @@ def _votes(task: dict[str, Any]) -> list[dict[str, Any]]:
     for annotation in task["annotations"]:
         if isinstance(annotation, dict) and not annotation.get("was_cancelled"):
             votes.append({})
-            for result in annotation.get("result") or []:
+            for result in (r for r in annotation.get("result") or [] if isinstance(r, dict)):
                 kind, value = result.get("type"), result.get("value") or {}
                 if kind in ("choices", "rating", "number", "taxonomy") and "start" not in value:
                     answer = value.get(kind)
-                    paths = kind == "taxonomy" and list(map("##".join, answer or []))
-                    votes[-1][result.get("from_name", kind)] = paths or answer
+                    if isinstance(answer, list):  # sorted, since the order of clicks means nothing
+                        answer = sorted(map("##".join if kind == "taxonomy" else str, answer))
+                    votes[-1][str(result.get("from_name", kind))] = answer
     return votes
-
-
-def _unordered(vote: dict[str, Any]) -> dict[str, Any]:
-    return {k: sorted(map(str, v)) if isinstance(v, list) else v for k, v in vote.items()}
