@@ -189,3 +189,4 @@ class Span:
 
     text: str
     score: float  # Positive supports the label. Text that the model never saw has 0.
+    read: bool = True  # False for what truncation cut off.

@@ -65,10 +65,11 @@ def summary_of(model, folder, **flags):
     return " ".join(each.text for each in model.evaluate(folder, **flags).summary)
 
 
-def honest(rows, seed=0, worse_by=0):
+def honest(rows, worse_by=0):
     """Confidences, and answers that are right as often as they say, less `worse_by`."""
     confidence = np.linspace(0.6, 1, rows, endpoint=False)
-    return confidence, np.random.default_rng(seed).random(rows) < confidence - worse_by
+    right = np.random.default_rng(0).random(rows) < confidence - worse_by
+    return confidence, np.append(right[:-1], False)  # No threshold is perfect.
 
 
 def test_markup_in_labels_texts_and_columns_stays_text(visit, awkward):
@@ -157,6 +158,12 @@ def test_many_long_labels_suit_a_phone_paper_and_a_dark_screen(visit, tmp_path):
     page.set_viewport_size({"width": 688, "height": 1000})  # A4 within its margins.
     assert lightness() > 200 and not overflows(page)
     assert style(".scores", "breakInside") == style(".confusion", "breakInside") == "auto"
+
+
+def test_a_quote_marks_what_the_model_did_not_read(tmp_path):
+    model = StandIn.binary([False])
+    model.evaluate(tmp_path, model.rows().assign(text="0" + "好" * 29 + "但是很差"))
+    assert "好好<s>但是很差</s>" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_one_mistake_in_thousands_after_a_perfect_dev_needs_no_review(tmp_path):

@@ -1,12 +1,12 @@
 """Lists a model's mistakes, and quotes the worst with the characters that drove them."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bert_tf.analysis.alignment import Aligner, Alignment
 from bert_tf.analysis.answers import Answers, Span
 from bert_tf.analysis.slices import SOURCE
 from bert_tf.inference.predictor import Predictor
@@ -37,6 +37,10 @@ class Quote:
     def is_highlighted(self) -> bool:
         return any(span.score for spans in self.segments for span in spans)
 
+    @property
+    def is_truncated(self) -> bool:
+        return not all(span.read for spans in self.segments for span in spans)
+
 
 def list_mistakes(rows: pd.DataFrame, answers: Answers) -> pd.DataFrame:
     """A row for each wrong answer, indexed as in `rows`, followed by the file's other columns.
@@ -65,8 +69,10 @@ def quote_mistakes(
     """The first different texts of `mistakes`. A run highlights the first `explained` of them."""
     text_names = list(predictor.task.text_names)
     chosen = mistakes.drop_duplicates(text_names)[: max(_QUOTED, explained)]
+    align = Aligner(predictor.encoder)
     quotes = [
-        _quote(row, text_names, answers.take(np.array([at]))) for at, row in chosen.iterrows()
+        _quote(row, align(row[text_names].tolist()), answers.take(np.array([at])))
+        for at, row in chosen.iterrows()
     ]
     if not predictor.model.export and (highlighted := quotes[:explained]):
         from bert_tf.analysis.explanation import Explainer  # Gradients need TensorFlow.
@@ -100,7 +106,7 @@ def _described(answers: Answers) -> pd.DataFrame:
     return frame.astype(dict.fromkeys(frame.columns[frame.dtypes == "object"], "str"))
 
 
-def _quote(mistake: pd.Series, text_names: Sequence[str], row: Answers) -> Quote:
+def _quote(mistake: pd.Series, aligned: Alignment, row: Answers) -> Quote:
     columns = {own.target.column: own for _, own in row.by_column()}
     own = columns.get(None) or columns[mistake["column"]]
     target, true, predicted = own.target, own.label_ids[0], own.predicted[0]
@@ -116,8 +122,17 @@ def _quote(mistake: pd.Series, text_names: Sequence[str], row: Answers) -> Quote
         float(own.confidence[0]) if target.has_confidence else None,
         tag,
         -1 if is_too_low else 1,
-        [[Span(mistake[name], 0.0)] for name in text_names],
+        list(map(_plain_spans, aligned.pieces, aligned.unread)),
     )
+
+
+def _plain_spans(pieces: list[str], unread: range) -> list[Span]:
+    head, cut, tail = (
+        pieces[: unread.start],
+        pieces[unread.start : unread.stop],
+        pieces[unread.stop :],
+    )
+    return [Span("".join(x), 0.0, x is not cut) for x in (head, cut, tail) if x]
 
 
 def _fitted(segments: list[list[Span]], sign: int) -> list[list[Span]]:

@@ -51,7 +51,9 @@ def number(value: float) -> str:
 def formatted(value: float, score: str) -> str:
     if score in CORRELATIONS:
         return f"{value:.3f}"
-    return number(value) if score in (*ERRORS, "bias") else percent(value)
+    if score not in (*ERRORS, "bias"):
+        return percent(value)
+    return f"{value:#.3g}" if abs(value) < 99 else number(value)
 
 
 def reported(metrics: Metrics) -> Metrics:
@@ -121,16 +123,16 @@ class Summary:
         parts = [self._found(name, **score)]
         if m["unseen_rows"]:
             parts.append(self._found("forecast", **score))
-        kind = "median" if name in ERRORS else "commonest"
-        baseline = {"guess": self.say(kind), "score": formatted(m["baseline"], name)}
+        fixed = "median" if name in ERRORS else "commonest"
+        baseline = self._found(fixed, score=formatted(m["baseline"], name))
         if beats_baseline(m):
-            yield self._joined(*parts, self._found("baseline", **baseline))
+            yield self._joined(*parts, baseline)
             return
         yield self._joined(*parts)
         if label := only_label(m):
             yield self._found("one_label", "warning", label=label)
         else:
-            yield self._found("no_better", "warning", **baseline)
+            yield self._joined(self._found("no_better", "warning"), baseline)
 
     def _rows(self, metrics: Metrics) -> Iterator[Finding]:
         """How far the rows can be trusted as a test."""
@@ -139,7 +141,7 @@ class Summary:
         if (unseen or total) < ENOUGH_ROWS:
             yield self._found("few_rows", "warning", rows=unseen or total)
         if metrics["unseen"]:
-            values = {"name": self.say(name), "score": formatted(metrics[name], name)}
+            values = {"name": self.say(name).lower(), "score": formatted(metrics[name], name)}
             yield self._found("overlap", "warning", seen=total - unseen, rows=unseen, **values)
         elif not unseen:
             yield self._found("all_dev" if dev and dev["rows"] == total else "all_seen", "warning")
@@ -194,7 +196,7 @@ class Summary:
         if _weakness(worst):
             score = worst["main_score"]
             values = _ranged(score, worst[score], worst["intervals"][score])
-            yield self._found("weakest_column", column=name, name=self.say(score), **values)
+            yield self._found("weakest_column", column=name, name=self.say(score).lower(), **values)
         names = [str(part.target.column) for part in model.task.target.parts]
         if unscored := [name for name in names if name not in columns]:
             yield self._found(
@@ -207,7 +209,7 @@ class Summary:
             ranked = [each for each in groups if each["rows"] >= RANKED_ROWS]
             if not ranked or not is_better(name, m[name], ranked[0][name]):
                 continue
-            worst, values = ranked[0], {"column": column, "name": self.say(name)}
+            worst, values = ranked[0], {"column": column, "name": self.say(name).lower()}
             values |= {"value": worst["name"] or self.say("empty_value"), "rows": worst["rows"]}
             values |= _ranged(name, worst[name], worst["interval"])
             parts = [

@@ -20,10 +20,9 @@ says_mae: "The model's answers are off by {score} on average."
 says_column_accuracy: "On average the model gets {score} of a row's labelled columns right."
 says_scaled_mae: "On average the model's answers are off by {score} of their column's standard deviation."
 says_forecast: "On other texts like them, expect {low} to {high}."
-commonest: the commonest label
-median: the median label
-says_baseline: "Always answering {guess} would get {score}."
-says_no_better: "These rows do not show that the model beats always answering {guess}, which gets {score}."
+says_commonest: "Always giving the commonest answer would get {score}."
+says_median: "Always answering the median would be off by {score}."
+says_no_better: These rows do not show that the model beats a fixed answer.
 says_one_label: 'Every row has the label "{label}", so they say nothing about the other labels.'
 
 says_few_rows: "Too few rows ({rows:,}) to judge the model by, or to check its confidence."
@@ -153,8 +152,8 @@ ideal_line: Perfect calibration
 review: What can be accepted automatically?
 review_help: Each threshold was chosen on dev, and is measured on these rows.
 review_joint: A row goes to review when its least confident column is below the threshold. These are thresholds that single columns need on dev, measured on whole rows here.
-review_flag: Give it to predict or serve as --min_confidence.
-review_column: "It applies to confidence_{column} alone."
+review_flag: Give it to predict or serve as
+review_column: It applies only to
 review_seen: The model has seen these rows, so expect less of new texts.
 review_marked: "The marked row accepts the most while reaching {target} on dev."
 review_none: This model has no dev results to choose thresholds on. Train with a dev split.
@@ -177,6 +176,7 @@ largest_errors: The largest errors
 mistakes_help: "Such a mistake is often a wrong label in the data. errors.csv lists all {count:,}."
 supports: drove the wrong answer
 opposes: spoke against it
+unread: Struck-out text is past the length that the model reads.
 line: "line {line}"
 
 training: Training

@@ -20,10 +20,9 @@ says_mae: "模型的预测与真实值平均相差 {score}。"
 says_column_accuracy: "每条样本已标注的各列中，模型平均答对 {score}。"
 says_scaled_mae: "模型的预测与真实值平均相差所在列的 {score} 个标准差。"
 says_forecast: "在同类的其他文本上，预计在 {low} 到 {high} 之间。"
-commonest: 最常见的答案
-median: 中位数
-says_baseline: "如果总是回答{guess}，则为 {score}。"
-says_no_better: "这些样本不能证明模型好于总是回答{guess}（{score}）。"
+says_commonest: "如果总是给出最常见的答案，则为 {score}。"
+says_median: "如果总是回答中位数，平均相差 {score}。"
+says_no_better: 这些样本不能证明模型好于固定不变的答案。
 says_one_label: "所有样本都标为“{label}”，无法说明模型在其他类别上的表现。"
 
 says_few_rows: "样本太少（{rows:,} 条），不足以评价模型，也无法检验置信度。"
@@ -153,8 +152,8 @@ ideal_line: 完全校准
 review: 哪些结果可以自动采纳？
 review_help: 阈值在验证集上选定，再在这些样本上检验。
 review_joint: 只要有一列的置信度低于阈值，整条样本就交给复核。下列阈值是单独某一列在验证集上所需的，在这里按整条样本检验。
-review_flag: 在 predict 或 serve 中对应参数 --min_confidence。
-review_column: "它只适用于 confidence_{column}。"
+review_flag: 在 predict 或 serve 中对应参数
+review_column: 它只适用于
 review_seen: 模型见过这些样本，在新文本上的表现会更低。
 review_marked: "标出的一行在验证集上达到 {target} 的准确率，且采纳最多。"
 review_none: 该模型没有可用来选阈值的验证集结果。请在训练时提供验证集。
@@ -177,6 +176,7 @@ largest_errors: 误差最大的样本
 mistakes_help: "这类错误常常是数据标错了。全部 {count:,} 条见 errors.csv。"
 supports: 促成了错误判断
 opposes: 与该判断相反
+unread: 划线部分超出了模型的读取长度，未被读取。
 line: "第 {line} 行"
 
 training: 训练过程
