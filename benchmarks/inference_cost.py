@@ -100,7 +100,9 @@ def main() -> None:
         for side in sides.values():
             for name, run in runs.items():
                 side.export(name, run)
-            side.cold_seconds()  # Compiles its bytecode, and brings its files into the page cache.
+            # As an installed package has, even where PYTHONDONTWRITEBYTECODE is set.
+            measure("compileall", side.checkout.folder / "bert_tf", python=side.checkout.python)
+            side.cold_seconds()  # Brings its files into the page cache.
         rows = []
         for title, figure in figures.items():
             calls = {name: functools.partial(figure, side) for name, side in sides.items()}
