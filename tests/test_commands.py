@@ -12,6 +12,7 @@ import pytest
 
 from bert_tf.__main__ import COMMANDS
 from bert_tf.cli.command import parse_flags
+from bert_tf.cli.terminal import show_columns
 from bert_tf.options.prepare import PrepareOptions
 from bert_tf.options.train import TrainOptions
 from tests import support
@@ -167,3 +168,9 @@ def test_every_text_and_every_file_given_is_scored(tiny_run, tmp_path, capsys, m
     run(f"predict {tmp_path}/a.csv {tmp_path}/b.csv --model {tiny_run}")
     rows = [line.split()[:2] for line in capsys.readouterr().out.splitlines()[2:]]
     assert rows == [["好棒", "positive"], ["差坏", "negative"]]
+
+
+def test_answers_with_many_columns_are_shown_on_their_side(capsys):
+    show_columns({"text": ["甲", "乙"]} | {f"prob_{i}": [i / 100, None] for i in range(20)})
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert (lines[0], lines[-1]) == (["text", "甲", "乙"], ["prob_19", "0.1900"])

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_LOG_LINES = 30
+_MOST_COLUMNS = 16  # A table with more, and few rows, is shown on its side.
 
 
 def printable(text: str) -> str:
@@ -47,9 +48,10 @@ def show_columns(columns: Mapping[str, Iterable[object]]) -> None:
         is_fraction = isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral)
         return f"{value:.4f}" if is_fraction else excerpt(str(value))
 
-    show(
-        table(list(columns), zip(*(map(cell, column) for column in columns.values()), strict=True))
-    )
+    lines = [[name, *map(cell, column)] for name, column in columns.items()]
+    if len(lines) <= _MOST_COLUMNS or len(lines[0]) > _MOST_COLUMNS:
+        lines = list(map(list, zip(*lines, strict=True)))
+    show(table(lines[0], lines[1:]))
 
 
 def show_frame(frame: "pd.DataFrame") -> None:

@@ -177,7 +177,9 @@ def collapse_warning(
         cause = "the classes are very unequal: try --balance weights"
     else:
         cause = f"{rate} is too high for this data, or the labels do not follow from the texts"
+    answer = target.names(predicted[:1])[0]
+    shown = answer if len(answer) <= 80 else f"{answer[:79]}…"  # Many columns make it long.
     return (
-        f"The model has collapsed to one class: it predicts {target.names(predicted[:1])[0]!r} for "
-        f"every text. The likely cause is that {cause}."
+        f"The model has collapsed to one class: it predicts {shown!r} for every text. The likely "
+        f"cause is that {cause}."
     )
