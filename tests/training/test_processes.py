@@ -11,6 +11,7 @@ import pkgutil
 import re
 import resource
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -116,11 +117,20 @@ def command(job, *arguments):
     return "-m", "tests.training.test_processes", job.__name__, json.dumps(arguments)
 
 
+@contextlib.contextmanager
+def reserved_address():
+    """Bound but not listening, so that a worker can take it and no other test is given it."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
 def two_workers(flags, stop=None):
     """Their exit statuses and outputs. Only the one that is not the chief is given the stop."""
-    cluster = {"worker": [f"127.0.0.1:{port}" for port in support.free_ports(2)]}
     plain, workers = ("-m", "bert_tf.train", *flags), []
     with contextlib.ExitStack() as stack:
+        cluster = {"worker": [stack.enter_context(reserved_address()) for _ in range(2)]}
         for index, own in enumerate([plain, command(train_until, stop, flags) if stop else plain]):
             role = {"cluster": cluster, "task": {"type": "worker", "index": index}}
             worker = subprocess.Popen(
@@ -133,7 +143,10 @@ def two_workers(flags, stop=None):
             )
             workers.append(stack.enter_context(worker))
             stack.callback(worker.kill)
-        outputs = [worker.communicate(timeout=300)[0] for worker in workers]
+        outputs = []
+        for worker in workers:
+            outputs.append(worker.communicate(timeout=300)[0])
+            print(outputs[-1])  # If the other hangs, this tells why.
     return [worker.returncode for worker in workers], outputs
 
 
