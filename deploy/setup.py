@@ -15,7 +15,7 @@ from setuptools.config.setupcfg import read_configuration
 INFERENCE = {
     *("numpy", "onnxruntime"),  # The model.
     *("emoji", "google-re2", "tokenizers"),  # Cleaning and tokenizing.
-    *("chardet", "defusedxml", "pandas", "pyarrow", "python-calamine"),  # Tables.
+    *("chardet", "pandas", "pyarrow", "python-calamine"),  # Tables.
     *("filelock", "platformdirs", "PyYAML", "tabulate", "tqdm"),  # The command line.
 }
 

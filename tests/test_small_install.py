@@ -145,7 +145,7 @@ def test_it_refuses_by_name_what_needs_the_full_install(small, export, tiny_run,
     saved_model = support.ROOT / "tests/fixtures/formats/1/saved_model"
     refusals = {
         f"{tiny_run} is a run": ("predict", "--text=好", "--model", tiny_run),
-        "is a saved_model": ("serve", "--port=0", "--model", saved_model),
+        "is a SavedModel": ("serve", "--port=0", "--model", saved_model),
         "ram://x": ("predict", "--text=好", "--model=ram://x"),
         "package tensorflow": ("train", "--data_dir", tmp_path, "--output_dir", tmp_path / "run"),
         "This needs the package": ("evaluate", "--model", export),

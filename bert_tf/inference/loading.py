@@ -34,7 +34,8 @@ def load_backend(model: StoredModel, precision: str) -> Backend:
     try:
         start_tensorflow()
     except UsageError as error:
-        raise UsageError(f"{model.folder} is a {stored_as}, not an ONNX export. {error}") from error
+        kind = "SavedModel" if model.export else "run"
+        raise UsageError(f"{model.folder} is a {kind}, not an ONNX export. {error}") from error
     from bert_tf.exporting.tensorflow_backends import keras_backend, saved_model_backend
 
     return saved_model_backend(model) if model.export else keras_backend(model, precision)

@@ -97,7 +97,8 @@ def open_file(name: str) -> InputFile:
                 return _unpacked(_copied(pipe, name, suffix))
         return _unpacked(InputFile(name, path, suffix))
     except FileNotFoundError as error:
-        raise UsageError(f"{name} does not exist. Check the path.") from error
+        cause = "is a bucket or URL. Copy it to a disk" if "://" in name else None
+        raise UsageError(f"{name} {cause or 'does not exist. Check the path'}.") from error
     except _DAMAGE as error:
         reason = getattr(error, "strerror", None) or f"it is damaged ({error})"
         raise UsageError(f"Cannot read {name}: {reason}.") from error
