@@ -163,7 +163,7 @@ def test_a_test_set_that_a_model_trained_on_is_refused(tiny_run, other_run):
 def test_an_export_without_its_run_is_not_silently_trusted(tiny_export, other_run):
     heard = support.Listener()
     api.compare([tiny_export, other_run], progress=heard)
-    assert f"{tiny_export} keeps no list of its training texts" in heard.warnings[0]
+    assert f"{tiny_export}/1 keeps no list of its training texts" in heard.warnings[0]
 
 
 def test_the_command_finds_a_run_and_its_export_alike(tiny_run, tiny_export, capsys):

@@ -78,7 +78,7 @@ def test_markup_in_labels_texts_and_columns_stays_text(visit, awkward):
     assert page.locator("script, img, u, a, [src], [href], th b, blockquote i").count() == 0
     shown = page.locator(".scores tbody:not(.totals) th").all_inner_texts()
     assert sorted(shown) == sorted(NAMES.values())
-    assert page.locator("#slices tbody th").first.inner_text() == MARKUP
+    assert page.locator("#slices tbody th").first.inner_text() == MARKUP[:40] + "…"
     expected = awkward.mistakes[["text", "text_b"]][:12].to_numpy().ravel().tolist()
     assert page.locator("blockquote").all_text_contents() == expected
 
@@ -109,9 +109,9 @@ def test_the_page_shows_the_metrics_and_highlights_the_first_mistakes(visit, awk
     ],
 )
 def test_each_kind_has_its_sections_in_chinese_and_fits_a_phone(visit, tmp_path, kind, sections):
-    page = visit(StandIn.of(KINDS[kind], 60, skill=1.5).evaluate(tmp_path))
+    page = visit(StandIn.of(KINDS[kind], 60, skill=0.8).evaluate(tmp_path))
 
-    assert all(page.locator(each).count() for each in sections.split(", "))
+    assert [each for each in sections.split(", ") if not page.locator(each).count()] == []
     assert not overflows(page)
     text = page.locator("body").inner_text().partition("模型的来历")[0]
     assert not re.search("[a-z]{2,} [a-z]{2,}", text)
@@ -256,7 +256,7 @@ def test_a_collapse_is_told_in_chinese_whichever_release_stored_it(tmp_path):
 def test_a_mistake_is_explained_for_the_label_at_fault(
     monkeypatch, target, true, outputs, label, sign
 ):
-    def explain(text, label):
+    def explain(text, text_b, label):
         target.explained(model.outputs[0], label)  # Refuses what --label would.
         return types.SimpleNamespace(segments=[[Span(str(label), 2.0)]])
 

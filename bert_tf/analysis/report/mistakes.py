@@ -80,7 +80,9 @@ def quote_mistakes(
         explainer = Explainer(predictor.model)
         with progress.bar("Explaining", len(highlighted), "mistakes") as advance:
             for i, quote in enumerate(highlighted):
-                found = explainer.explain(*chosen[text_names].iloc[i], label=quote.explained)
+                row = chosen.iloc[i]
+                text_b = row["text_b"] if predictor.task.text.pair else None
+                found = explainer.explain(row["text"], text_b, label=quote.explained)
                 quotes[i] = dataclasses.replace(quote, segments=found.segments)
                 advance(1, "")
     return [dataclasses.replace(x, segments=_fitted(x.segments, x.sign)) for x in quotes]

@@ -39,7 +39,7 @@ def read_words(language: str) -> dict[str, str]:
 
 def percent(share: float) -> str:
     """With more digits where rounding would claim perfection."""
-    digits = math.ceil(-math.log10(1 - share)) - 2 if 0.9995 <= share < 1 - 1e-9 else 1
+    digits = math.ceil(-math.log10(1.9 * (1 - share))) - 2 if 0.9995 <= share < 1 - 1e-9 else 1
     return f"{share:.{digits}%}"
 
 
