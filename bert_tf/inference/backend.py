@@ -1,7 +1,9 @@
 """A backend takes a model from ids to outputs. Any number of texts reaches one in even batches."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ class Backend:
     run: Callable[[Examples], np.ndarray] = dataclasses.field(repr=False)
     width: int
     batch_tokens: int = CPU_BATCH_TOKENS
+    streams: int = 1  # Batches that run at once, each in a thread.
     # A run's Keras model, so that explanations come from the weights that answer.
     classifier: Any = dataclasses.field(default=None, repr=False)
 
@@ -43,9 +46,23 @@ def run_in_batches(
         order = np.flatnonzero(examples.has_text(encoder.settings.vocabulary.separator_id))
         # Like lengths together: rows stay narrow, and attention cheap.
         order = order[np.argsort(examples.lengths[order], kind="stable")]
-        for chunk in chunks_by_size(examples.lengths[order], backend.batch_tokens):
-            places = first + order[chunk]
-            outputs[places] = backend.run(examples.take(order[chunk]))
-            if advance:
-                advance(int(repeats[places].sum()), "")
+        chunks = [order[x] for x in chunks_by_size(examples.lengths[order], backend.batch_tokens)]
+        with _parallel_map(min(backend.streams, len(chunks))) as each:
+            results = each(backend.run, map(examples.take, chunks))
+            for chunk, result in zip(chunks, results, strict=True):
+                outputs[first + chunk] = result
+                if advance:
+                    advance(int(repeats[first + chunk].sum()), "")
     return outputs[rows]
+
+
+@contextlib.contextmanager
+def _parallel_map(threads: int) -> Iterator[Callable[..., Iterator[np.ndarray]]]:
+    if threads <= 1:
+        yield map
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,5 +1,7 @@
 """Runs an ONNX export, in float32 or int8."""
 
+import dataclasses
+
 import numpy as np
 import onnxruntime
 
@@ -13,7 +15,8 @@ from bert_tf.inference.backend import CPU_BATCH_TOKENS, Backend
 MODEL_FILE = "model.onnx"
 
 _TOKENS_A_CORE = 256  # Larger batches fall out of the cache, and pad more in attention.
-_SMALL_MODEL_BYTES = 20 * 2**20  # Below this, a batch so small costs more to start than to run.
+# Below this, an operator costs more to share among threads than to run, so each core takes a batch.
+_SMALL_MODEL_BYTES = 20 * 2**20
 
 
 def onnx_backend(model: StoredModel) -> Backend:
@@ -22,7 +25,8 @@ def onnx_backend(model: StoredModel) -> Backend:
     onnxruntime.disable_telemetry_events()
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 3
-    settings.intra_op_num_threads = usable_cores()  # Its default counts the host's.
+    cores, is_small = usable_cores(), storage.size(path) <= _SMALL_MODEL_BYTES
+    settings.intra_op_num_threads = 1 if is_small else cores  # Its default counts the host's.
     # Idle threads would go on spinning, and take the cores from the tokenizer and the service.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
     source = path if storage.is_local(path) else storage.read_bytes(path)
@@ -34,7 +38,7 @@ def onnx_backend(model: StoredModel) -> Backend:
     def run(examples: Examples) -> np.ndarray:
         return session.run(None, examples.padded(dtype=np.int64))[0]
 
-    tokens = CPU_BATCH_TOKENS
-    if storage.size(path) > _SMALL_MODEL_BYTES:
-        tokens = min(_TOKENS_A_CORE * usable_cores(), tokens)
-    return Backend(f"onnx, {model.export.precision}", run, model.task.target.width, tokens)
+    backend = Backend(f"onnx, {model.export.precision}", run, model.task.target.width)
+    if is_small:
+        return dataclasses.replace(backend, streams=cores)
+    return dataclasses.replace(backend, batch_tokens=min(_TOKENS_A_CORE * cores, CPU_BATCH_TOKENS))

@@ -38,7 +38,7 @@ class EvaluateOptions(TestSetOptions, ModelOptions):
         "columns to break the results down by: A,B", None, repeated=True
     )
     target_accuracy: float | None = flag(
-        "accuracy wanted of the answers that nobody reviews (default: half as many mistakes)",
+        "accuracy wanted of unreviewed answers (default: half as many mistakes, at most 0.99)",
         None,
         PROBABILITY,
     )

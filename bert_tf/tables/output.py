@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bert_tf.tables.table import as_cell, as_cells, as_objects
 
@@ -70,15 +71,21 @@ def _csv_lines(frame: pd.DataFrame, for_excel: bool) -> bytes:
     # Unquoted, a lone empty cell would be a blank line, which parsers skip.
     special = '[",;|\t\r\n]|^ ' + ("|^$" if frame.shape[1] == 1 else "")
     columns = []
-    for _, values in frame.reset_index(drop=True).items():
-        cells = as_cells(values)
+    for _, values in frame.items():  # In Arrow, since pandas' wrappers cost more than the work.
+        cells = pa.array(as_cells(values)).cast(pa.string())
         if values.dtype.kind not in "iuf" or frame.shape[1] == 1:
-            if for_excel and (runs := cells.str.match(_FORMULA)).any():
-                cells = cells.mask(runs & ~cells.str.fullmatch(_PLAIN_NUMBER), "'" + cells)
-            if (quoted := cells.str.contains(special)).any():
-                cells = cells.mask(quoted, '"' + cells.str.replace('"', '""') + '"')
-        columns.append(cells.tolist())
-    return ("\r\n".join(map(",".join, zip(*columns, strict=True))) + "\r\n").encode()
+            if for_excel:
+                runs = pc.and_not(
+                    pc.match_substring_regex(cells, f"^{_FORMULA}"),
+                    pc.match_substring_regex(cells, f"^{_PLAIN_NUMBER}$"),
+                )
+                cells = pc.if_else(runs, pc.binary_join_element_wise("'", cells, ""), cells)
+            doubled = pc.replace_substring(cells, '"', '""')
+            quoted = pc.binary_join_element_wise('"', doubled, '"', "")
+            cells = pc.if_else(pc.match_substring_regex(cells, special), quoted, cells)
+        columns.append(cells)
+    lines = pc.binary_join_element_wise(*columns, ",").cast(pa.binary()).to_pylist()
+    return b"\r\n".join(lines) + b"\r\n"
 
 
 def _json_lines(frame: pd.DataFrame) -> bytes:

@@ -191,8 +191,8 @@ def as_cells(column: pd.Series) -> pd.Series:
     """`as_cell` of each value, left to Arrow wherever it writes the same."""
     if column.dtype.kind in "iuf":
         cells = pd.Series(pa.array(column).cast(pa.string()), column.index, "str").fillna("")
-        if column.dtype.kind == "f":  # Arrow and Python start to write exponents at other sizes
-            odd = cells.str.contains(r"[en]|0\.0000|^-0$")
+        # Arrow and Python start to write exponents at other sizes.
+        if column.dtype.kind == "f" and (odd := cells.str.contains(r"[en]|0\.0000|^-0$")).any():
             cells[odd] = [as_cell(float(cell)) for cell in cells[odd].tolist()]
         return cells
     if column.dtype.type is str:
