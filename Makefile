@@ -31,8 +31,11 @@ lint: install
 examples/node/node_modules: examples/node/package-lock.json
 	if command -v npm >/dev/null; then npm ci --silent --prefix examples/node && touch $@; fi
 
+# For tiny models, optimized kernels take longer to compile, and threads to wake, than they save.
+test: export XLA_FLAGS = --xla_backend_optimization_level=0
+test: export TF_NUM_INTRAOP_THREADS = 1
 test: lint examples/node/node_modules
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(FLAGS)
 
 test-real: install
 	$(BIN)/python -m pytest -m real_weights

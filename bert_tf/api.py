@@ -25,7 +25,7 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 
 from bert_tf.artifacts.folders import RECORDS
 from bert_tf.cli.terminal import Terminal as Terminal
-from bert_tf.cli.terminal import show_frame
+from bert_tf.cli.terminal import table_in_pages
 from bert_tf.errors import UsageError, needing_extra
 from bert_tf.options.audit import AuditOptions
 from bert_tf.options.base import Options, Precision, Source, nearest_name
@@ -353,8 +353,10 @@ def predict_file(
     predictor = load(options.model, precision=options.precision, progress=progress)
     from bert_tf.inference.bulk import score_table
 
-    is_read_by_a_person = not (options.output or options.plain_csv) and sys.stdout.isatty()
-    return score_table(predictor, options, progress, show_frame if is_read_by_a_person else None)
+    if options.output or options.plain_csv or not sys.stdout.isatty():
+        return score_table(predictor, options, progress)
+    with table_in_pages() as write:
+        return score_table(predictor, options, progress, write)
 
 
 @_checking_keywords

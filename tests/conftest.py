@@ -14,6 +14,13 @@ start_tensorflow()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
+SLOWEST = ("test_processes", "test_step", "test_kinds_of_target", "test_docs", "test_model_family")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):

@@ -4,7 +4,7 @@ import contextlib
 import numbers
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from bert_tf.errors import explained
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_LOG_LINES = 30
+_PAGE_ROWS = 1000
 _MOST_COLUMNS = 16  # A table with more, and few rows, is shown on its side.
 
 
@@ -54,9 +55,21 @@ def show_columns(columns: Mapping[str, Iterable[object]]) -> None:
     show(table(lines[0], lines[1:]))
 
 
-def show_frame(frame: "pd.DataFrame") -> None:
-    cells = frame.astype(object).where(frame.notna(), None)
-    show_columns({str(name): column for name, column in cells.items()})
+@contextlib.contextmanager
+def table_in_pages() -> Iterator[Callable[["pd.DataFrame"], None]]:
+    """Yields a function that adds rows. Each page has its own header and widths."""
+    page: dict[str, list[object]] = {}
+
+    def add(frame: "pd.DataFrame") -> None:
+        for name, column in frame.astype(object).where(frame.notna(), None).items():
+            page.setdefault(str(name), []).extend(column)
+        if max(map(len, page.values())) >= _PAGE_ROWS:
+            show_columns(page)
+            page.clear()
+
+    yield add
+    if page:
+        show_columns(page)
 
 
 class Terminal(Progress):

@@ -164,13 +164,14 @@ def test_the_accelerator_step_compiles_a_fixed_few_times_over_200_mixed_batches(
         "train_batch_size": 6,
         "num_train_epochs": 5,
     }
+    dumping = f"--xla_dump_to={tmp_path} --xla_dump_hlo_as_text"
     result = support.python(
         *[
             "-m",
             "bert_tf.train",
             *support.flags(data_dir=tiny_records, output_dir=tmp_path / "run", **flags),
         ],
-        env=os.environ | {"XLA_FLAGS": f"--xla_dump_to={tmp_path} --xla_dump_hlo_as_text"},
+        env=os.environ | {"XLA_FLAGS": f"{os.environ.get('XLA_FLAGS', '')} {dumping}"},
     )
     assert "200 steps" in result.stderr
     assert result.returncode == 0, result.stderr
