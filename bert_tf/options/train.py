@@ -32,12 +32,14 @@ class Preset:
     adversarial_size: float = 0.0
     depth: float = 12  # That the rate is for. A deeper encoder diverges sooner, and gets less.
 
-    def values(self, epoch_steps: int, layers: int) -> dict[str, Any]:
-        needed = min(math.ceil(ENOUGH_STEPS / epoch_steps), self.most_epochs)
+    def values(self, epoch_steps: int, layers: int, tags: int = 0) -> dict[str, Any]:
+        # Each of many tags is in few rows, and so in few steps. A fixed recipe stays as it is.
+        stretch = min(max(tags // 20, 1), 3) if self.epochs < self.most_epochs else 1
+        needed = min(math.ceil(stretch * ENOUGH_STEPS / epoch_steps), stretch * self.most_epochs)
         return {
             "learning_rate": self.learning_rate * min(self.depth / layers, 1),
             "bottom_rate_share": self.bottom_rate_share,
-            "num_train_epochs": max(self.epochs, needed),
+            "num_train_epochs": max(min(stretch * self.epochs, _MOST_USUAL_EPOCHS), needed),
             "freeze_layers": None if self.frozen_share is None else int(self.frozen_share * layers),
             "dropout": self.dropout,
             "adversarial_size": self.adversarial_size,
@@ -45,6 +47,7 @@ class Preset:
 
 
 ENOUGH_STEPS = 100
+_MOST_USUAL_EPOCHS = 4
 
 PRESETS = {
     "plain": Preset(2e-5, 1.0, epochs=3, most_epochs=3, depth=math.inf),
@@ -181,8 +184,8 @@ class TrainOptions(Options):
         "run_classifier.py: all cores are used, whatever it says", None
     )
 
-    def with_preset(self, preset: str, examples: int, layers: int) -> Self:
-        values = PRESETS[preset].values(math.ceil(examples / self.train_batch_size), layers)
+    def with_preset(self, preset: str, examples: int, layers: int, tags: int = 0) -> Self:
+        values = PRESETS[preset].values(math.ceil(examples / self.train_batch_size), layers, tags)
         left_out = {name: value for name, value in values.items() if getattr(self, name) is None}
         return dataclasses.replace(self, preset=preset, **left_out)  # type: ignore[arg-type]
 

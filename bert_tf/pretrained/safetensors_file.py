@@ -33,6 +33,8 @@ _HUB_TO_GOOGLE = (
 
 def write_safetensors(tensors: Tensors, path: str) -> None:
     """The hash is in the file's own header, so no kill can leave the two at odds."""
+    # The library writes an array's memory as it lies, which would scramble a transposed one.
+    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     header = {_HASH: fingerprint(tensors)}
     if not storage.is_local(path):
         writing.write_bytes(path, safetensors.numpy.save(tensors, header))

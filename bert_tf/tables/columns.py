@@ -147,9 +147,10 @@ def _refusal(table: Table, complaint: str, role: str) -> UsageError:
     for number, name in enumerate(table.column_names[:50], 1):
         example = next(filter(None, head.cells[name]), "")
         listing += f"\n  {number}. {name}: {example[:30] + '…' * (len(example) > 30)!r}"
+    more = " (or several; for 0/1 tags, add --problem_type multi_label)" * (role == "label")
     return UsageError(
         f"{table.name} ({table.description}) {complaint}. "
-        f"Choose one with --{role}_column, by name or number:{listing}"
+        f"Choose one with --{role}_column{more}, by name or number:{listing}"
     )
 
 

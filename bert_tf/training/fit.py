@@ -108,8 +108,9 @@ def _fit(
             "Make records with a dev split."
         )
     tensors, size = start.read_tensors(), epoch_size(task.train, dataset.task, options)
-    options = options.with_preset(_preset(options), size, start.config.num_hidden_layers)
-    if any(part.target.activation == "sigmoid" for part in dataset.task.target.parts):
+    tags = sum(x.width for x, _, _ in dataset.task.target.parts if x.activation == "sigmoid")
+    options = options.with_preset(_preset(options), size, start.config.num_hidden_layers, tags)
+    if tags:
         rate = options.head_learning_rate or max(NEW_LAYER_RATE, options.learning_rate)
         options = dataclasses.replace(options, head_learning_rate=rate)
     parent = start.run

@@ -126,3 +126,15 @@ def test_an_overflow_in_the_perturbation_leaves_it_finite():
     model, inputs = support.tiny_model(), pack(support.sequences([5, 3]))
     moved = fgm_perturbed(inputs, lambda x: tf.reduce_sum(model(x)) * np.inf, 0.1, 32)
     assert np.isfinite(moved["word_offsets"]).all()
+
+
+@pytest.mark.parametrize(
+    ("preset", "rows", "tags", "epochs"),
+    [
+        *[("default", 10_000, 3, 2), ("default", 10_000, 65, 4), ("best", 10_000, 65, 4)],
+        *[("default", 500, 3, 6), ("default", 500, 65, 18), ("plain", 500, 65, 3)],
+    ],
+)
+def test_many_tags_get_more_epochs(preset, rows, tags, epochs):
+    options = TrainOptions(output_dir="unused").with_preset(preset, rows, 12, tags)
+    assert options.num_train_epochs == epochs
