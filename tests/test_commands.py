@@ -12,7 +12,7 @@ import pytest
 
 from bert_tf.__main__ import COMMANDS
 from bert_tf.cli.command import parse_flags
-from bert_tf.cli.terminal import show_columns
+from bert_tf.cli.terminal import show, show_columns
 from bert_tf.options.prepare import PrepareOptions
 from bert_tf.options.train import TrainOptions
 from tests import support
@@ -174,3 +174,9 @@ def test_answers_with_many_columns_are_shown_on_their_side(capsys):
     show_columns({"text": ["甲", "乙"]} | {f"prob_{i}": [i / 100, None] for i in range(20)})
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert (lines[0], lines[-1]) == (["text", "甲", "乙"], ["prob_19", "0.1900"])
+
+
+def test_a_terminal_that_lacks_a_character_gets_its_escape(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "gbk"))
+    show("好😡")
+    assert written.getvalue().decode("gbk") == "好\\U0001f621\n"

@@ -25,8 +25,9 @@ def printable(text: str) -> str:
 
 
 def show(text: str = "") -> None:
+    encoding = sys.stdout.encoding or "utf-8"  # A GBK terminal has no emoji.
     with explained("write", "standard output"):
-        print(printable(text), flush=True)
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def excerpt(text: str, limit: int = 40) -> str:

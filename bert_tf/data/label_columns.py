@@ -86,20 +86,21 @@ def parse_cells(counts: Counts, target: Target, unknown: str) -> ParsedCells:
     """`unknown` is the reason for a label that the target lacks."""
     if isinstance(target, Tags):
         return _parse_tags(counts, target, unknown)
-    known = target.labels if target.has_confidence else ()
+    is_numeric = not target.has_confidence
+    known = () if is_numeric else target.labels
     names, merges = label_names.respell(counts, target.label_map, known)
     reasons = {}
     for cell, name in names.items():
         if label_names.mapped(cell, target.label_map) == "":
             reasons[cell] = DROPPED
-        elif name in known or (not known and math.isfinite(_number(name))):
+        elif name in known or (is_numeric and math.isfinite(_number(name))):
             continue
         elif label_names.is_missing(name):
             reasons[cell] = NO_LABEL
         else:
-            reasons[cell] = unknown if known else "label is not a number"
+            reasons[cell] = "label is not a number" if is_numeric else unknown
     kept = {cell: name for cell, name in names.items() if cell not in reasons}
-    if not known:
+    if is_numeric:
         return ParsedCells({cell: repr(_number(name)) for cell, name in kept.items()}, reasons)
     return ParsedCells(kept, reasons, {label: merges[label] for label in known if label in merges})
 

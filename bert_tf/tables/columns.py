@@ -180,7 +180,7 @@ def _likely_texts(profiles: list[_Profile], wanted: int = 1) -> list[str]:
 
 
 def _likely_labels(profiles: list[_Profile]) -> list[str]:
-    """The columns with a few short values."""
+    """The columns with a few short values, or else with numbers to predict."""
     short = [
         p
         for p in profiles
@@ -190,4 +190,4 @@ def _likely_labels(profiles: list[_Profile]) -> list[str]:
     found = [p for p in short if p.repeats and p.distinct > 1]
     # In a handful of rows nothing need repeat; and a file may hold only one class.
     found = found or [p for p in short if p.distinct == 1 or p.count <= 5]
-    return [p.name for p in found]
+    return [p.name for p in found] or [p.name for p in profiles if p.fractions]

@@ -75,11 +75,9 @@ def _csv_lines(frame: pd.DataFrame, for_excel: bool) -> bytes:
         cells = pa.array(as_cells(values)).cast(pa.string())
         if values.dtype.kind not in "iuf" or frame.shape[1] == 1:
             if for_excel:
-                runs = pc.and_not(
-                    pc.match_substring_regex(cells, f"^{_FORMULA}"),
-                    pc.match_substring_regex(cells, f"^{_PLAIN_NUMBER}$"),
-                )
-                cells = pc.if_else(runs, pc.binary_join_element_wise("'", cells, ""), cells)
+                is_number = pc.match_substring_regex(cells, f"^{_PLAIN_NUMBER}$")
+                guarded = pc.replace_substring_regex(cells, f"^{_FORMULA}", r"'\0")
+                cells = pc.if_else(is_number, cells, guarded)
             doubled = pc.replace_substring(cells, '"', '""')
             quoted = pc.binary_join_element_wise('"', doubled, '"', "")
             cells = pc.if_else(pc.match_substring_regex(cells, special), quoted, cells)
@@ -92,10 +90,8 @@ def _json_lines(frame: pd.DataFrame) -> bytes:
     keys = [encode_basestring(str(name)).replace("%", "%%") for name in frame.columns]
     line = "{" + ",".join(f"{key}:%s" for key in keys) + "}\n"
     columns = [map(_json, as_objects(column)) for _, column in frame.items()]
-    # Half of an emoji becomes its JSON escape.
-    return "".join(line % row for row in zip(*columns, strict=True)).encode(
-        errors="backslashreplace"
-    )
+    text = "".join(line % row for row in zip(*columns, strict=True))
+    return text.encode(errors="backslashreplace")  # Half of an emoji becomes its JSON escape.
 
 
 def _json(value: Any) -> str:

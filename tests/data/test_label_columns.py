@@ -10,6 +10,7 @@ from bert_tf.data.splits import split_rows
 from bert_tf.errors import UsageError
 from bert_tf.metrics.calibration import fit_thresholds
 from bert_tf.options.prepare import CorpusOptions
+from bert_tf.progress import Progress
 from tests import support
 
 AWKWARD = support.ROOT / "tests/fixtures/awkward"
@@ -155,6 +156,8 @@ def test_numbers_are_read_as_typed_and_what_is_not_one_is_set_aside():
     assert reasons_of(rows) == ["label is not a number"] * 2 + ["no label"]
     with pytest.raises(UsageError, match="--problem_type regression"):
         read([x / 7 for x in range(1, 20)])
+    with pytest.raises(UsageError, match="too rare"):
+        read(list("甲乙丙丁"))
 
 
 def test_with_several_columns_a_row_is_kept_for_any_label_that_it_has():
@@ -186,3 +189,9 @@ def test_every_merge_is_reported_and_labels_keeps_spellings_apart():
     apart = read(cells, labels="C,c,1,1.0")
     assert labels_of(apart)[:5] == ["C", "c", "c", "1", "1.0"]
     assert labels_of(read(cells, label_map="C=upper,c=lower"))[:3] == ["upper", "lower", "lower"]
+
+
+def test_a_column_of_scores_is_found_by_its_numbers():
+    frame = pd.DataFrame({"text": [f"第{i}句话" for i in range(9)], "相似度": np.arange(9) + 0.25})
+    rows = read_labelled(CorpusOptions(file=frame, problem_type="regression"), Progress())
+    assert rows.target.mean == 4.25
