@@ -49,6 +49,12 @@ def count_cells(cells: pd.Series) -> dict[str, int]:
     return cells.value_counts(sort=False).to_dict()
 
 
+def map_cells(cells: pd.Series, values: Mapping[str, str]) -> pd.Series:
+    """As `Series.map`, without a Python string for each row."""
+    codes, distinct = cells.factorize(use_na_sentinel=False)
+    return pd.Series(pd.array(list(map(values.get, distinct)), "str").take(codes), cells.index)
+
+
 def choose_target(
     cells: pd.Series, texts: Sequence[pd.Series], options: CorpusOptions, splits: int
 ) -> tuple[Target, str | None]:
@@ -131,7 +137,7 @@ def _classes(
     """Those of --labels, or with a different text for each split. Rarer ones are mostly slips."""
     given = label_names.checked_labels(options.labels) if options.labels else ()
     names, _ = label_names.respell(count_cells(cells), label_map, given)
-    labels = cells.map(names).astype("str")
+    labels = map_cells(cells, names)
     counts = labels.value_counts()
     if given:
         _check_each_has_rows(given, counts.index)

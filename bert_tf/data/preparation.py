@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pyarrow
@@ -114,19 +115,27 @@ def _total(counts: Iterable[Mapping[str, int]]) -> collections.Counter[str]:
 
 def write_corpus(corpus: Corpus, folder: str, seed: int, progress: Progress) -> None:
     examples = {split: part for split, (_, part) in corpus.splits.items()}
-    with progress.bar("Writing", sum(map(len, examples.values())), "records") as advance:
-        for split, (rows, part) in corpus.splits.items():
+
+    def write_rows(split: str) -> str:
+        with writing.whole_file(rows_path(folder, split)) as file:
+            corpus.splits[split][0].to_parquet(file, index=False, row_group_size=50_000)
+        return examples[split].sha256
+
+    with (
+        progress.bar("Writing", sum(map(len, examples.values())), "records") as advance,
+        ThreadPoolExecutor(1) as pool,  # The records' writer leaves a core idle.
+    ):
+        hashes = pool.map(write_rows, examples)
+        for split, part in examples.items():
             path = storage.join(folder, RECORD_FILES[split])
             write_records(part, path, corpus.task.text.max_seq_length, advance)
-            with writing.whole_file(rows_path(folder, split)) as file:
-                rows.to_parquet(file, index=False, row_group_size=50_000)
     corpus.task.write_files(folder)
     writing.write_bytes(storage.join(folder, "rejected.csv"), csv_bytes(corpus.rejected, True))
     description = {
         **corpus.task.to_json(),
         "counts": {split: len(part) for split, part in examples.items()},
         "rejected": len(corpus.rejected),
-        "examples_sha256": {split: part.sha256 for split, part in examples.items()},
+        "examples_sha256": dict(zip(examples, hashes, strict=True)),
         "init_checkpoint": corpus.init_checkpoint,
         "seed": seed,
     }

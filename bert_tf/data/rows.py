@@ -20,6 +20,7 @@ from bert_tf.data.label_columns import (
     NO_LABEL,
     choose_target,
     count_cells,
+    map_cells,
     parse_cells,
     tags_in_columns,
 )
@@ -97,8 +98,8 @@ class LabelledFile:
         for (each, _, _), cells in zip(target.parts, columns, strict=True):
             lacking = unknown or f"label not one of {', '.join(each.labels[:10])}"
             parsed = parse_cells(count_cells(cells), each, lacking)
-            labels[each.row_column] = cells.map(parsed.names).astype("str")
-            reasons.append(cells.map(parsed.reasons).astype("str").fillna(""))
+            labels[each.row_column] = map_cells(cells, parsed.names)
+            reasons.append(map_cells(cells, parsed.reasons).fillna(""))
             prefix = f"{each.column}=" if each.column else ""
             self.merges |= {prefix + label: found for label, found in parsed.merges.items()}
             unused.update({prefix + tag: n for tag, n in parsed.unknown_tags.items()})
