@@ -179,7 +179,7 @@ def _check_each_has_rows(given: Sequence[str], found: Sequence[str]) -> None:
 
 def _regression(cells: pd.Series, label_map: Mapping[str, str]) -> Regression:
     names = parse_cells(count_cells(cells), Regression(label_map=label_map), "").names
-    values = cells.map(names).astype(float)
+    values = map_cells(cells, names).astype(float)
     if not values.std() > 0:
         raise UsageError(
             f"The column {cells.name} has fewer than two different numbers, so there is nothing "

@@ -12,7 +12,7 @@ from bert_tf.artifacts import storage
 from bert_tf.artifacts.stored_model import StoredModel
 from bert_tf.data.examples import Examples
 from bert_tf.data.packing import pack
-from bert_tf.errors import UsageError
+from bert_tf.errors import UsageError, explained
 from bert_tf.inference.backend import CPU_BATCH_TOKENS, Backend
 from bert_tf.text.settings import Sequences
 from bert_tf.training.devices import usable_precision
@@ -39,7 +39,7 @@ def keras_backend(stored: StoredModel, precision: str) -> Backend:
 
 
 def load_saved_model(folder: str) -> tf.Module:
-    with storage.explained("load", folder), storage.without_glob_characters(folder) as path:
+    with explained("load", folder), storage.without_glob_characters(folder) as path:
         try:
             return tf.saved_model.load(path)
         except OSError as error:
