@@ -16,11 +16,16 @@ def interval(scores: dict, name: str) -> str:
     return f"{scores[name]:.3f} [{low:.3f}, {high:.3f}]"
 
 
-def score(run: str, name: str, **where: str) -> list[tuple[str, ...]]:
+def metrics_of(run: str, name: str, **where: str) -> dict:
+    """Evaluated once, into the run's folder `name`."""
     folder = f"{run}/{name}"
     if not os.path.exists(f"{folder}/metrics.json"):
         api.evaluate(model=run, output_dir=folder, explain_mistakes=0, **where)  # type: ignore[arg-type]
-    metrics = json.loads(Path(folder, "metrics.json").read_bytes())
+    return json.loads(Path(folder, "metrics.json").read_bytes())
+
+
+def score(run: str, name: str, **where: str) -> list[tuple[str, ...]]:
+    metrics = metrics_of(run, name, **where)
     overlap, found = metrics["training_overlap"], {name: metrics}
     if overlap["without"]:
         found[f"{name}, less {overlap['rows']} rows seen in training"] = overlap["without"]

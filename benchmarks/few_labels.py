@@ -1,7 +1,6 @@
 """Accuracy from few labels. The same command resumes, and skips what is done."""
 
 import argparse
-import json
 import os
 import statistics
 from pathlib import Path
@@ -9,23 +8,18 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import data_sets
+from benchmarks.accuracy import metrics_of
 from benchmarks.processes import measure, print_table
 from bert_tf import api
 
 ROUND = 50
 
 
-def test_metrics(run: str) -> dict:
-    if not os.path.exists(path := f"{run}/evaluation/metrics.json"):
-        api.evaluate(model=run, explain_mistakes=0)
-    return json.loads(Path(path).read_bytes())
-
-
 def fewclue(given: argparse.Namespace) -> None:
     rows = []
     for name in given.names:
         source, found, seconds = f"{given.data}/fewclue/{name}", [], []
-        more = [f"--unlabelled_file={source}/unlabeled.json"] * given.unlabelled
+        more = [f"--unlabelled_file={source}/unlabeled.json"] * bool(given.unlabelled)
         for split in given.splits:
             records = f"{given.folder}/{name}_{split}"
             if not os.path.exists(f"{records}/dataset.json"):
@@ -36,11 +30,13 @@ def fewclue(given: argparse.Namespace) -> None:
                     test_file=f"{source}/test_public.json",
                     label_map=f"{source}/label_map.json",
                 )
-            run = f"{records}_{'unlabelled' if more else 'default'}"
+            run = f"{records}_{given.unlabelled or 'default'}"
             if not (timing := Path(f"{run}.seconds")).exists():
                 train = measure("bert_tf.train", "--data_dir", records, "--output_dir", run, *more)
                 timing.write_text(str(train.seconds))
-            found.append(test_metrics(run))
+            if given.unlabelled == "once" and split == given.splits[0]:
+                more = [f"--init_checkpoint={run}/pretrained"]
+            found.append(metrics_of(run, "evaluation"))
             seconds.append(float(timing.read_text()))
         scores = [each["accuracy"] for each in found]
         deviation = f" ± {statistics.stdev(scores):.3f}" if scores[1:] else ""
@@ -77,7 +73,7 @@ def suggesting(given: argparse.Namespace) -> None:
             chosen = api.suggest(texts, model=run, count=ROUND, pool_size=given.pool_size)
             labelled = pd.concat([labelled, order[order["text"].isin(chosen["text"])]])
         runs = trained(labelled, f"chosen_{seed}"), trained(order[: given.random], f"random_{seed}")
-        rows.append((seed, *(f"{test_metrics(run)['accuracy']:.3f}" for run in runs)))
+        rows.append((seed, *(f"{metrics_of(run, 'evaluation')['accuracy']:.3f}" for run in runs)))
     print_table(["seed", f"{given.suggested} suggested", f"{given.random} random"], rows)
 
 
@@ -89,7 +85,11 @@ def main() -> None:
     (job := jobs.add_parser("fewclue")).set_defaults(job=fewclue)
     job.add_argument("--names", nargs="+", default=["eprstmt", "tnews"])
     job.add_argument("--splits", nargs="+", type=int, default=range(5))
-    job.add_argument("--unlabelled", action="store_true")
+    job.add_argument(
+        "--unlabelled",
+        choices=("each", "once"),
+        help="pre-train for each split, or start them all from the first one's pre-training",
+    )
     (job := jobs.add_parser("suggest")).set_defaults(job=suggesting)
     job.add_argument("--seeds", nargs="+", type=int, default=range(3))
     job.add_argument("--suggested", type=int, default=300)

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from benchmarks.timing import (
@@ -69,13 +70,19 @@ def train(records: str) -> Timing:
 
 
 def pretrain(table: str) -> Timing:
-    """As `train`. Each pass has fresh masks and a fresh order, as in real use."""
+    """As `train`, and as for the peer: each pass has the same batches and masks."""
     api.start_tensorflow()
+    from bert_tf.data.text_shards import TextShards
     from bert_tf.training.devices import fast_precisions
+
+    def first_epoch_only(*arguments: Any, sampler: Any = TextShards.sampler) -> Any:
+        open_shard = (own := sampler(*arguments)).opener()
+        return dataclasses.replace(own, opener=lambda: lambda epoch, x: open_shard(0 * epoch, x))
 
     steps, epochs = _Steps(), TRAINING_WARM_UPS + PASSES
     with (
         tempfile.TemporaryDirectory() as folder,
+        mock.patch.object(TextShards, "sampler", first_epoch_only),
         mock.patch("bert_tf.training.state.ResumeState.save"),
     ):
         api.pretrain(table, folder, num_train_epochs=epochs, progress=steps)

@@ -90,7 +90,8 @@ def _from_records(
                 f" Cross-validation on the training rows gave an accuracy of {known['low']:.2f} "
                 f"to {known['high']:.2f} before fine-tuning."
             )
-        raise UsageError(f"{folder} has no {split} split. Give a labelled FILE.{estimate}")
+        wanted = options.split or "test or dev"
+        raise UsageError(f"{folder} has no {wanted} split. Give a labelled FILE.{estimate}")
     ours, theirs = task.target, dataset.task.target
     fits = ours.activation == theirs.activation and set(theirs.labels) <= set(ours.labels)
     if not fits or dataset.task.text.pair != task.text.pair:

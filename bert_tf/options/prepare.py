@@ -12,8 +12,8 @@ SEQUENCE_LENGTH: Rule = (lambda value: 5 <= value <= 8192, "from 5 to 8192")
 CHECKPOINT_HELP = "checkpoint prefix, folder, Google's zip, or a model's name"
 LABEL_COLUMN_HELP = "name or number of the label column, or several: A,B (default: detected)"
 LABEL_MAP_HELP = "rename or merge labels: 1=bad,2=bad,5=good, or a file of names, one a line"
-TOO_FEW_TO_SPLIT = 100  # Rows. A tenth of them would tell nothing, and be missed in training.
-_USUAL_SHARE = f"(default: 0.1, or none of {TOO_FEW_TO_SPLIT} rows or fewer)"
+FEWEST_TO_SPLIT = 100  # Rows. A tenth of fewer would tell nothing, and be missed in training.
+_USUAL_SHARE = f"(default: 0.1, or none of under {FEWEST_TO_SPLIT} rows)"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,7 @@ class CorpusOptions(ReaderOptions):
 
     def fractions(self, rows: float = math.inf) -> dict[str, float]:
         """The splits to be cut from FILE, if it has this many labelled rows."""
-        usual = 0.1 if rows > TOO_FEW_TO_SPLIT else 0
+        usual = 0.1 if rows >= FEWEST_TO_SPLIT else 0
         given = {"dev": self.dev_fraction, "test": self.test_fraction}
         files = {"dev": self.dev_file, "test": self.test_file}
         shares = {split: usual if share is None else share for split, share in given.items()}

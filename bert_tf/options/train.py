@@ -62,7 +62,7 @@ PRESETS = {
     "fast": Preset(1.5e-4, 0.28, epochs=1, most_epochs=4, frozen_share=0.5, dropout=0),
     "best": Preset(1e-4, 0.15, epochs=3, most_epochs=8, frozen_share=0, adversarial_size=0.08),
     "few": Preset(
-        2e-5, 1.0, epochs=3, most_epochs=8, frozen_share=0, batch_size=8, enough_steps=60
+        3e-5, 1.0, epochs=4, most_epochs=6, frozen_share=0.5, batch_size=8, enough_steps=60
     ),
 }
 

@@ -14,7 +14,7 @@ MASK, TEXT = "[MASK]", "{text}"
 
 # By whether the texts are Chinese. Two or three labels are most often a verdict, and more a topic.
 _FOR_VERDICTS = {True: "[MASK][MASK]：{text}。很[MASK]。", False: "[MASK]: {text} It was [MASK]."}
-_FOR_TOPICS = {True: "关于[MASK][MASK]：{text}", False: "About [MASK]: {text}"}
+_FOR_TOPICS = {True: "【[MASK][MASK]】{text}（分类：[MASK][MASK]）", False: "About [MASK]: {text}"}
 _MOST_VERDICTS = 3
 _IDEOGRAPH = re.compile("[一-鿿]")
 _WORD = re.compile(r"[^\W\d_]{2,}")
@@ -35,7 +35,7 @@ def parse_template(pattern: str, settings: TextSettings) -> Template:
     vocabulary = settings.vocabulary
     if pattern.count(TEXT) != 1 or MASK not in pattern:
         raise UsageError(
-            f"--template needs one {TEXT} and at least one {MASK}, as in {_FOR_TOPICS[True]}"
+            f"--template needs one {TEXT} and at least one {MASK}, as in 很{MASK}。{TEXT}"
         )
     tokenize = LibraryTokenizer(vocabulary, settings.do_lower_case)
 

@@ -1,5 +1,6 @@
 """Puts a classifier's training task and devices together into a run."""
 
+import contextlib
 import dataclasses
 import gc
 from collections.abc import Callable, Mapping
@@ -30,7 +31,7 @@ from bert_tf.pretrained.weights import (
 )
 from bert_tf.progress import Progress
 from bert_tf.training.devices import Devices
-from bert_tf.training.label_words import start_label_words
+from bert_tf.training.label_words import LabelWords
 from bert_tf.training.loop import Loop, Pruner
 from bert_tf.training.recipe import choose_recipe
 from bert_tf.training.run import Run, claimed
@@ -148,11 +149,14 @@ def _fit(
             train = train.in_template(run.task.text)
             dev = task.dev and task.dev.in_template(run.task.text)
             sampler = training_sampler(train, run.task, options)
-            loop = Loop(model, task.loss, sampler, options, devices, progress)
             for note in recipe.notes:
                 progress.note(note)
-            if options.head == "label_words" and not (task.teach or loop.step):
-                run = start_label_words(run, model, train, is_kept, options, devices, progress)
+            words = None
+            if options.head == "label_words" and not task.teach:
+                words = LabelWords(run, model, train, is_kept, options, devices, progress)
+            loop = Loop(model, task.loss, sampler, options, devices, progress)
+            if words and not loop.step:
+                run = words.begin(run)
                 if devices.is_chief:
                     run.write_record()
             if isinstance(model.head, ExitsHead) and task.teach and not loop.step:
@@ -165,7 +169,7 @@ def _fit(
             )
             reference = Reference.of(task.train)
             best = BestWeights(run, model, train, dev, reference, options, devices, progress)
-            finished = loop.train(best, prune)
+            finished = loop.train(best, prune, words.settled if words else contextlib.nullcontext)
             run = best.run.updated(finished=finished, history=best.history)
             if devices.is_chief:
                 run.write_record()

@@ -1,10 +1,12 @@
-"""Starts a label-words head: from the embeddings of the labels' names, then fitted to the rows.
+"""Fits a label-words head: from the embeddings of the labels' names, and then to the rows.
 
-Fitting it before any fine-tuning takes one forward pass, serves labels that are not words, and
-can be cross-validated for next to nothing. That stands in for a dev split.
+A logistic regression on the head's features takes one forward pass, serves labels that are not
+words, and can be cross-validated for next to nothing. That stands in for a dev split.
 """
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import optimize, special
@@ -23,46 +25,93 @@ from bert_tf.training.run import Run
 
 _MOST_ROWS = 1000
 _FOLDS = 10
-_PULL = 0.1  # Toward the starting weights, for features of unit mean square.
-_SHARPENING = 3.5  # How much larger fine-tuning makes the logits than their accuracy warrants.
+_PULL = 0.3  # Toward the starting weights, for features of unit mean square.
+_TRUST_IN_WORDS = 0.6  # The language model is surer of its words than it is right.
+_SHARPENING = 1.2  # How much larger fine-tuning makes the logits than their accuracy warrants.
 
 
-def start_label_words(
-    run: Run,
-    model: BertClassifier,
-    train: Examples,
-    is_kept: np.ndarray,
-    options: TrainOptions,
-    devices: Devices,
-    progress: Progress,
-) -> Run:
-    """`is_kept` marks the labels whose weights are from an earlier run, and stay the start."""
-    assert model.head
-    rows = np.sort(np.random.default_rng(options.seed).permutation(len(train))[:_MOST_ROWS])
-    sample, target = train.take(rows), run.task.target
-    words = _word_weights(run, model, sample, progress)
-    start = np.where(is_kept, model.logits.kernel.numpy(), words)
-    sampler, size = sequential_sampler(sample), options.eval_batch_size
-    features = Evaluator(
-        lambda inputs: model.features(inputs)[0], model.head.size, sampler, size, devices
-    ).outputs()
-    kernel, bias = fit_probe(features, sample.labels, start)
-    model.logits.kernel.assign(kernel)
-    model.logits.bias.assign(bias)
+class LabelWords:
+    """Made while the model has its initial weights.
 
-    texts = np.unique(sample.padded()["input_ids"], axis=0, return_inverse=True)[1]
-    logits = cross_validated(features, sample.labels, start, texts)
-    temperature = max(fit_temperature(logits, sample.labels), 1) * _SHARPENING
-    run = run.with_target(dataclasses.replace(target, temperature=temperature))
-    if is_kept.any():  # That encoder may have been trained on these very rows.
-        return run
-    accuracy = float((logits.argmax(axis=1) == sample.labels).mean())
-    low, high = wilson_interval(accuracy, len(sample)).tolist()
-    progress.note(
-        f"Before fine-tuning, the cross-validated accuracy is {accuracy:.2f} (95% interval: "
-        f"{low:.2f} to {high:.2f})."
-    )
-    return run.updated(cross_validation={"accuracy": accuracy, "low": low, "high": high})
+    `is_kept` marks the labels whose weights are from an earlier run, and stay the start.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        model: BertClassifier,
+        train: Examples,
+        is_kept: np.ndarray,
+        options: TrainOptions,
+        devices: Devices,
+        progress: Progress,
+    ) -> None:
+        assert model.head
+        self._model, self._progress, self._has_kept = model, progress, is_kept.any()
+        rows = np.sort(np.random.default_rng(options.seed).permutation(len(train))[:_MOST_ROWS])
+        self._sample = train.take(rows)
+        self._features = Evaluator(
+            lambda inputs: model.features(inputs)[0],
+            model.head.size,
+            sequential_sampler(self._sample),
+            options.eval_batch_size,
+            devices,
+        ).outputs
+        words, kept = _word_weights(run, model, self._sample, progress), model.logits.kernel.numpy()
+        self._start = np.where(is_kept, kept, words)
+        self._anchor = np.where(is_kept, kept, _TRUST_IN_WORDS * words)
+        self._settles = options.preset == "few"
+        self._initial = [x.numpy() for x in model.trainable_weights] if self._settles else []
+
+    def begin(self, run: Run) -> Run:
+        """Sets the head to fine-tune from. Gives the run what cross-validation finds."""
+        features, labels = self._features(), self._sample.labels
+        # A head that fits the rows already leaves fine-tuning only their noise to learn.
+        if self._start.any(axis=0).all():
+            prior = np.log(np.bincount(labels, minlength=self._start.shape[1]) + 0.5)
+            self._set_head(self._start, prior - features.mean(axis=0) @ self._start)
+        else:
+            self._set_head(*fit_probe(features, labels, self._anchor))
+        if not self._settles:
+            return run
+
+        texts = np.unique(self._sample.padded()["input_ids"], axis=0, return_inverse=True)[1]
+        logits = cross_validated(features, labels, self._anchor, texts)
+        temperature = max(fit_temperature(logits, labels), 1) * _SHARPENING
+        run = run.with_target(dataclasses.replace(run.task.target, temperature=temperature))
+        if self._has_kept:  # That encoder may have been trained on these very rows.
+            return run
+        accuracy = float((logits.argmax(axis=1) == labels).mean())
+        low, high = wilson_interval(accuracy, len(labels)).tolist()
+        self._progress.note(
+            f"Before fine-tuning, the cross-validated accuracy is {accuracy:.2f} (95% interval: "
+            f"{low:.2f} to {high:.2f})."
+        )
+        return run.updated(cross_validation={"accuracy": accuracy, "low": low, "high": high})
+
+    @contextlib.contextmanager
+    def settled(self) -> Iterator[None]:
+        """The model as it is scored and kept: halfway back to its start, with the head refitted.
+
+        On few rows, the mean of the two does better than either (Wortsman et al., 2022).
+        Training goes on from where it was.
+        """
+        if not self._settles:
+            yield
+            return
+        variables = self._model.trainable_weights
+        trained = [variable.numpy() for variable in variables]
+        for variable, now, initial in zip(variables, trained, self._initial, strict=True):
+            variable.assign((now + initial) / 2)
+        features = np.nan_to_num(self._features())  # The scoring reports a run that has diverged.
+        self._set_head(*fit_probe(features, self._sample.labels, self._anchor))
+        yield
+        for variable, now in zip(variables, trained, strict=True):
+            variable.assign(now)
+
+    def _set_head(self, kernel: np.ndarray, bias: np.ndarray) -> None:
+        self._model.logits.kernel.assign(kernel)
+        self._model.logits.bias.assign(bias)
 
 
 def fit_probe(

@@ -3,6 +3,7 @@
 Orbit's Controller is not used for this, because it prints and cannot stop early.
 """
 
+import contextlib
 import functools
 import math
 import time
@@ -85,8 +86,13 @@ class Loop:
     def beginning(self) -> str:
         return f"Resuming at step {self.step}" if self.step else "Starting"
 
-    def train(self, validation: Validation, prune: Pruner | None = None) -> bool:
-        """Whether it came to its end, and was not pruned."""
+    def train(
+        self,
+        validation: Validation,
+        prune: Pruner | None = None,
+        as_scored: Callable[[], contextlib.AbstractContextManager] = contextlib.nullcontext,
+    ) -> bool:
+        """Whether it came to its end, and was not pruned. It validates inside `as_scored`."""
         total, is_pruned, devices = self.schedule.total_steps, False, self._devices
         validation.history = tuple(x for x in validation.history if x.step <= self.step)
         self._logs = tf.summary.create_noop_writer()
@@ -105,7 +111,8 @@ class Loop:
                 self._train(count := min(save - self.step, self._steps_per_call()))
                 advance(count, f"loss {self._losses / self._steps:.3f}")
                 if self.step == evaluation:
-                    self._validate(validation)
+                    with as_scored():
+                        self._validate(validation)
                     goes_on = self.schedule.follow(validation.history, validation.selection_score)
                     is_pruned = bool(prune and self.step < total and prune(validation.history))
                 signal_number = max(devices.from_each_worker(received()))

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from bert_tf import api
 from bert_tf.data.dataset import open_dataset
 from bert_tf.data.records import read_examples
-from bert_tf.errors import UsageError
+from bert_tf.errors import Stopped, UsageError
 from bert_tf.options.train import TrainOptions
 from bert_tf.pretrained.sources import find_pretrained
 from bert_tf.text.graph_engine import GraphEncoder
@@ -69,6 +69,21 @@ def test_few_rows_get_label_words_and_a_handful_of_dev_rows_choose_nothing(train
     again = support.Listener()
     api.train(records, run.folder, precision="float32", progress=again)
     assert any("already finished" in note for note in again.notes)
+
+
+def test_the_kept_encoder_is_halfway_back_and_scoring_or_stopping_changes_nothing(
+    trained, records, tmp_path
+):
+    flags = {"precision": "float32", "eval_steps": 20}
+    with pytest.raises(Stopped):
+        api.train(records, tmp_path, **flags, progress=support.Signaller(1))
+    api.train(records, tmp_path, **flags)
+    kept, straight = (find_pretrained(x).read_tensors() for x in (str(tmp_path), trained[0].folder))
+    assert support.largest_difference(kept, straight) == 0
+    name = "bert/encoder/layer_1/output/dense/kernel"
+    first, last = support.google_tensors()[name], support.last_weights(tmp_path)[name]
+    assert np.abs(last - first).max() > 1e-4
+    np.testing.assert_allclose(kept[name], (first + last) / 2, atol=1e-7)
 
 
 def test_a_label_words_run_exports_explains_and_teaches(trained, tmp_path):
@@ -166,7 +181,7 @@ def test_the_probe_is_logistic_regression_and_cross_validation_leaks_no_repeat()
     kernel, bias = fit_probe(features, labels, np.zeros((20, 3)))
     centred = (features - features.mean(axis=0)) / features.var(axis=0).sum() ** 0.5
     inputs = np.column_stack([centred, np.full(90, 0.3)])
-    expected = LogisticRegression(C=10, fit_intercept=False, tol=1e-8).fit(inputs, labels)
+    expected = LogisticRegression(C=1 / 0.3, fit_intercept=False, tol=1e-8).fit(inputs, labels)
     found = special.softmax(features @ kernel + bias, axis=1)
     np.testing.assert_allclose(found, expected.predict_proba(inputs), atol=0.005)
 
@@ -175,12 +190,12 @@ def test_the_probe_is_logistic_regression_and_cross_validation_leaks_no_repeat()
     assert (logits.argmax(axis=1) == labels).mean() < 0.6
 
 
-def test_a_hundred_rows_are_not_split_unless_that_is_asked(tiny_checkpoint):
+def test_under_a_hundred_rows_are_not_split_unless_that_is_asked(tiny_checkpoint):
     def sizes(rows, **flags):
         return api.audit(
             support.reviews(rows), init_checkpoint=tiny_checkpoint, **flags
         ).split_sizes
 
-    assert sizes(100) == {"train": 100}
-    assert set(sizes(101)) == {"train", "dev", "test"}
+    assert sizes(99) == {"train": 99}
+    assert set(sizes(100)) == {"train", "dev", "test"}
     assert sizes(30, dev_fraction=0.2) == {"train": 24, "dev": 6}
