@@ -35,7 +35,7 @@ examples/node/node_modules: examples/node/package-lock.json
 test test-tpu: export XLA_FLAGS = --xla_backend_optimization_level=0
 test test-tpu: export TF_NUM_INTRAOP_THREADS = 1
 test: lint examples/node/node_modules
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(FLAGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(FLAGS)
 
 test-real: install
 	$(BIN)/python -m pytest -m real_weights
@@ -49,7 +49,7 @@ test-real: install
 	touch $@
 
 test-tpu: .tpu/installed
-	.tpu/bin/python -m pytest --numprocesses 2 --dist loadfile -m 'not cpu_xla' \
+	.tpu/bin/python -m pytest --numprocesses 2 --dist loadgroup -m 'not cpu_xla' \
 		tests/training tests/test_check.py $(FLAGS)
 
 # pip, because it finds a CPU build of PyTorch wherever one has been configured.

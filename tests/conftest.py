@@ -1,6 +1,7 @@
 """Tiny models and data that all tests share. Treat what these fixtures make as read-only."""
 
 import functools
+import gc
 import shutil
 
 import hypothesis
@@ -14,12 +15,24 @@ start_tensorflow()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
-SLOWEST = ("test_processes", "test_step", "test_kinds_of_target", "test_docs", "test_model_family")
+SLOWEST = ("test_kinds_of_target", "test_docs", "test_processes", "test_step", "test_model_family")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slowest files start first, so that the workers end together."""
+    """A file stays on one worker, as do all that use `run_of_kind`, so that it trains once.
+
+    The slowest start first, so that the workers end together.
+    """
+    with_kinds = {item.path for item in items if "run_of_kind" in item.fixturenames}
+    for item in items:
+        group = "kinds" if item.path in with_kinds else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=lambda item: item.path.stem not in SLOWEST)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # All is imported by now, and need not be scanned at each collection.
 
 
 @pytest.fixture(scope="session", autouse=True)

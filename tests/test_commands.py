@@ -3,6 +3,7 @@
 import csv
 import importlib
 import io
+import os
 import shlex
 import shutil
 import subprocess
@@ -119,6 +120,10 @@ def test_a_built_wheel_runs_the_main_job_outside_the_checkout_without_noise(
     assert support.python("-m", "pip", *install).returncode == 0
     support.reviews(450).to_csv(tmp_path / "评论.csv", index=False)
 
+    for_speed = {
+        x: os.environ[x] for x in ("XLA_FLAGS", "TF_NUM_INTRAOP_THREADS") if x in os.environ
+    }
+
     def bert_tf(command_line, **settings):
         command = [sys.executable, site / "bin/bert-tf", *shlex.split(command_line)]
         result = subprocess.run(
@@ -126,7 +131,7 @@ def test_a_built_wheel_runs_the_main_job_outside_the_checkout_without_noise(
             capture_output=True,
             text=True,
             cwd=tmp_path,
-            env={"PYTHONPATH": str(site), "HOME": str(tmp_path)},
+            env={"PYTHONPATH": str(site), "HOME": str(tmp_path), **for_speed},
             **settings,
         )
         assert result.returncode == 0, result.stderr

@@ -23,7 +23,8 @@ def test_a_run_of_the_best_preset_ends_with_trains_weights_and_scores(tmp_path):
     start = support.write_google_checkpoint(tmp_path / "start", tensors, CONFIG)
     splits = {"dev_file": support.reviews(20, seed=1), "test_fraction": 0}
     records = api.prepare(support.reviews(29), tmp_path / "few", init_checkpoint=start, **splits)
-    run = api.train(records, tmp_path / "run", preset="best", precision="float32", **FLAGS)
+    plainly = {"precision": "float32", "use_xla": False}
+    run = api.train(records, tmp_path / "run", preset="best", **plainly, **FLAGS)
 
     bundle.write_encoder(find_pretrained(str(start)), tmp_path)
     options = TrainOptions(output_dir="unused", **FLAGS)

@@ -8,6 +8,8 @@ import tensorflow as tf
 from bert_tf.text.graph_engine import CPU, positions
 from bert_tf.text.settings import Sequences
 
+SEQUENCES = Sequences(*[tf.TensorSpec([None], tf.int32)] * 3)  # As a signature.
+
 _WIDTHS_TRIED = 16
 # Only attention sees the padding. At this width, its products cost as much as its copies.
 _BREAK_EVEN_WIDTH = 32

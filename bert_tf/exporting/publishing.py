@@ -19,7 +19,7 @@ from bert_tf.data.texts import segments
 from bert_tf.errors import UsageError, needing_extra
 from bert_tf.exporting.hugging_face import write_hugging_face
 from bert_tf.exporting.saved_model import write_saved_model
-from bert_tf.exporting.tensorflow_backends import keras_backend, load_saved_model
+from bert_tf.exporting.tensorflow_backends import keras_backend
 from bert_tf.inference.loading import load_predictor
 from bert_tf.inference.predictor import Predictor
 from bert_tf.options.evaluate import TestSetOptions
@@ -186,12 +186,9 @@ def _write_encoder(run: Run, folder: str) -> None:
 def _check(written: Predictor, run: Run, samples: Sequence[Sequence[str]]) -> dict[str, float]:
     expected = Predictor(run, keras_backend(run, "float32")).probabilities(*samples)
     found = [written.probabilities(*samples)]
-    if written.form.startswith("saved_model") and run.task.text.tokenizes_in_graph:
-        loaded = load_saved_model(written.folder)  # Its own cleaner and tokenizer, too.
+    if from_text := (written.backend.signatures or {}).get("serving_default"):
         texts = dict(zip(run.task.text_names, map(tf.constant, samples), strict=True))
-        found.append(
-            loaded.signatures["serving_default"](**texts)[run.task.target.output_name].numpy()
-        )
+        found.append(from_text(**texts)[run.task.target.output_name].numpy())  # By its tokenizer.
     answered = ~np.isnan(expected[:, 0])  # The user's --replacements may empty a sample.
     difference = _largest_difference(
         run.task.target, np.stack(found)[:, answered], expected[answered]

@@ -13,7 +13,7 @@ from bert_tf.artifacts.folders import EXTRAS_FOLDER
 from bert_tf.artifacts.tags import TAG_JOINER
 from bert_tf.artifacts.target import Ordinal, Target
 from bert_tf.artifacts.task import Task
-from bert_tf.data.packing import pack_on_cpu
+from bert_tf.data.packing import SEQUENCES, pack_on_cpu
 from bert_tf.errors import UsageError, explained
 from bert_tf.modeling.heads import LabelWordsHead
 from bert_tf.text.graph_engine import CPU, GraphEncoder, unpad
@@ -54,6 +54,8 @@ class Signatures(tf.Module):
         if encoder.tokenizer.resource:
             self.tokenizer = encoder.tokenizer.resource
 
+        # A function of its own, so that the file holds the model's graph once.
+        @tf.function(input_signature=[SEQUENCES], autograph=False)
         def answer(sequences: Sequences) -> Outputs:
             # A server must answer every row, so one without text gets values that no answer has.
             seconds = tf.cumsum(sequences.lengths, exclusive=True) + tf.sign(sequences.lengths - 1)

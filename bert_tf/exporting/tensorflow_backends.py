@@ -11,7 +11,7 @@ import tensorflow_text  # noqa: F401 (registers the ops that a SavedModel's toke
 from bert_tf.artifacts import storage
 from bert_tf.artifacts.stored_model import StoredModel
 from bert_tf.data.examples import Examples
-from bert_tf.data.packing import pack_on_cpu
+from bert_tf.data.packing import SEQUENCES, pack_on_cpu
 from bert_tf.errors import UsageError, explained
 from bert_tf.inference.backend import CPU_BATCH_TOKENS, Backend
 from bert_tf.progress import Progress
@@ -30,9 +30,8 @@ def tensorflow_backend(model: StoredModel, precision: str, progress: Progress) -
 
 def packed_backend(form: str, compute: Callable[..., tf.Tensor], width: int) -> Backend:
     """`compute` takes a packed batch."""
-    signature = [Sequences(*[tf.TensorSpec([None], tf.int32)] * 3)]
     traced = tf.function(
-        lambda ids: compute(pack_on_cpu(ids)), input_signature=signature, autograph=False
+        lambda ids: compute(pack_on_cpu(ids)), input_signature=[SEQUENCES], autograph=False
     )
 
     @inference_failures_explained()
@@ -55,7 +54,7 @@ def keras_backend(stored: StoredModel, precision: str) -> Backend:
     return dataclasses.replace(backend, classifier=model)
 
 
-def load_saved_model(folder: str) -> tf.Module:
+def _load_saved_model(folder: str) -> tf.Module:
     with explained("load", folder), storage.without_glob_characters(folder) as path:
         try:
             return tf.saved_model.load(path)
@@ -66,11 +65,11 @@ def load_saved_model(folder: str) -> tf.Module:
 
 
 def saved_model_backend(model: StoredModel) -> Backend:
-    loaded, task = load_saved_model(model.folder), model.task
+    loaded, task = _load_saved_model(model.folder), model.task
 
     @inference_failures_explained()
     def run(examples: Examples) -> np.ndarray:
         inputs = examples.padded(task.text.max_seq_length)
         return loaded.signatures["ids"](**inputs)[task.target.output_name].numpy()
 
-    return Backend("saved_model, float32", run, task.target.width)
+    return Backend("saved_model, float32", run, task.target.width, signatures=loaded.signatures)

@@ -32,6 +32,7 @@ class Backend:
     )
     # A run's Keras model, so that explanations come from the weights that answer.
     classifier: Any = dataclasses.field(default=None, repr=False)
+    signatures: Any = dataclasses.field(default=None, repr=False)  # A SavedModel's.
 
     @property
     def tokens_at_once(self) -> int:

@@ -36,7 +36,11 @@ class Evaluator(orbit.StandardEvaluator):
             sampler.lengths, batch_size, devices.replicas, 1, devices.use_xla
         )
         batches = functools.partial(replica_batches, sampler, self._plan, 0)
-        super().__init__(devices.strategy.distribute_datasets_from_function(batches))
+        # Each pass takes one lap of the endless batches. A new iterator would cost 0.3 seconds.
+        super().__init__(
+            devices.strategy.distribute_datasets_from_function(batches),
+            orbit.StandardEvaluatorOptions(recreate_iterator_for_each_eval=False),
+        )
         self._compute = devices.compiled(self._outputs)
 
     @classmethod

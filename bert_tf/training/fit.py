@@ -169,7 +169,7 @@ def _fit(
             )
             reference = Reference.of(task.train)
             best = BestWeights(run, model, train, dev, reference, options, devices, progress)
-            finished = loop.train(best, prune, words.settled if words else contextlib.nullcontext)
+            finished = loop.train(best, prune, words.averaged if words else contextlib.nullcontext)
             run = best.run.updated(finished=finished, history=best.history)
             if devices.is_chief:
                 run.write_record()

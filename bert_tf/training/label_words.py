@@ -60,8 +60,8 @@ class LabelWords:
         words, kept = _word_weights(run, model, self._sample, progress), model.logits.kernel.numpy()
         self._start = np.where(is_kept, kept, words)
         self._anchor = np.where(is_kept, kept, _TRUST_IN_WORDS * words)
-        self._settles = options.preset == "few"
-        self._initial = [x.numpy() for x in model.trainable_weights] if self._settles else []
+        self._averages = options.preset == "few"
+        self._initial = [x.numpy() for x in model.trainable_weights] if self._averages else []
 
     def begin(self, run: Run) -> Run:
         """Sets the head to fine-tune from. Gives the run what cross-validation finds."""
@@ -72,7 +72,7 @@ class LabelWords:
             self._set_head(self._start, prior - features.mean(axis=0) @ self._start)
         else:
             self._set_head(*fit_probe(features, labels, self._anchor))
-        if not self._settles:
+        if not self._averages:
             return run
 
         texts = np.unique(self._sample.padded()["input_ids"], axis=0, return_inverse=True)[1]
@@ -90,13 +90,13 @@ class LabelWords:
         return run.updated(cross_validation={"accuracy": accuracy, "low": low, "high": high})
 
     @contextlib.contextmanager
-    def settled(self) -> Iterator[None]:
+    def averaged(self) -> Iterator[None]:
         """The model as it is scored and kept: halfway back to its start, with the head refitted.
 
         On few rows, the mean of the two does better than either (Wortsman et al., 2022).
         Training goes on from where it was.
         """
-        if not self._settles:
+        if not self._averages:
             yield
             return
         variables = self._model.trainable_weights

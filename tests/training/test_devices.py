@@ -168,9 +168,8 @@ def test_running_out_of_memory_names_the_flag_that_helps():
 def test_an_export_tokenizes_and_packs_on_the_cpu_and_leaves_the_model_free(tiny_export):
     stored = SavedModel.FromString((tiny_export / "1/saved_model.pb").read_bytes())
     functions = stored.meta_graphs[0].graph_def.library.function
-    (nodes,) = (
-        x.node_def for x in functions if x.signature.name.startswith("__inference_from_text")
-    )
+    names = ("__inference_from_text", "__inference_answer")
+    nodes = [node for x in functions if x.signature.name.startswith(names) for node in x.node_def]
     placed = {op: {x.device for x in nodes if x.op == op} for op in {x.op for x in nodes}}
     assert placed["FastWordpieceTokenizeWithOffsets"] == {"/device:CPU:0"}
     assert placed.get("StatelessWhile", placed.get("While")) == {"/device:CPU:0"}
