@@ -87,20 +87,19 @@ def sst5(given: argparse.Namespace) -> None:
 
 
 def speed(given: argparse.Namespace) -> None:
-    """The same DuEE texts with their 65 tags, and with one of two classes."""
-    every = data_sets.read_labelled(records := duee_records(given), "train")
-    sample = data_sets.typical_batches(data_sets.read_rows(records, "train"), 4)
-    tags = json.loads(Path(records, "dataset.json").read_bytes())["labels"]
+    """The same DuEE texts with made-up labels: one of two classes, and two of 65 tags."""
+    sample = data_sets.typical_batches(data_sets.read_rows(duee_records(given), "train"), 4)
     table = data_sets.write_table(sample, f"{given.folder}/duee_sample.csv")
+    numbers = range(len(sample))
     kinds = {
-        "one class": (sample["label"] % 2, {}),
-        "65 tags": (every["label"][sample.index], {"problem_type": "multi_label", "labels": tags}),
+        "one class": [f"t{i % 2}" for i in numbers],
+        "65 tags": [f"t{i % 65}|t{(i + 1) % 65}" for i in numbers],
     }
     training, predicting = {}, {}
-    for name, (labels, flags) in kinds.items():
+    for name, labels in kinds.items():
         rows = pd.DataFrame({"text": sample["text"], "label": labels})
         stem = f"duee_{name.replace(' ', '_')}"
-        own = prepared(given, stem, rows, dev_fraction=0, test_fraction=0, **flags)
+        own = prepared(given, stem, rows, dev_fraction=0, test_fraction=0)
         run = api.train(own, f"{own}_run", preset="fast", num_train_epochs=0.1).folder
         training[name] = functools.partial(measure, "benchmarks.ours", "train", own)
         predicting[name] = functools.partial(measure, "benchmarks.ours", "predict", run, table, 128)
