@@ -2,10 +2,8 @@
 
 import argparse
 import functools
-import json
 import os
 import statistics
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -29,9 +27,8 @@ def prepared(given: argparse.Namespace, name: str, file: Any, **flags: Any) -> s
 def scored(records: str, given: argparse.Namespace) -> tuple[dict, str]:
     """The metrics of a run, and its training examples a second."""
     run = f"{records}_{given.preset}_{given.seed}"
-    api.train(records, run, preset=given.preset, seed=given.seed, progress=api.Terminal())
-    history = json.loads(Path(run, "run.json").read_bytes())["history"]
-    rate = statistics.median(entry["examples_per_second"] for entry in history)
+    trained = api.train(records, run, preset=given.preset, seed=given.seed, progress=api.Terminal())
+    rate = statistics.median(entry["examples_per_second"] for entry in trained.record["history"])
     return metrics_of(run, given.split, split=given.split), f"{rate:.1f}"
 
 

@@ -186,7 +186,8 @@ def _write_encoder(run: Run, folder: str) -> None:
 def _check(written: Predictor, run: Run, samples: Sequence[Sequence[str]]) -> dict[str, float]:
     expected = Predictor(run, keras_backend(run, "float32")).probabilities(*samples)
     found = [written.probabilities(*samples)]
-    if from_text := (written.backend.signatures or {}).get("serving_default"):
+    if written.backend.signatures is not None and run.task.text.tokenizes_in_graph:
+        from_text = written.backend.signatures["serving_default"]
         texts = dict(zip(run.task.text_names, map(tf.constant, samples), strict=True))
         found.append(from_text(**texts)[run.task.target.output_name].numpy())  # By its tokenizer.
     answered = ~np.isnan(expected[:, 0])  # The user's --replacements may empty a sample.

@@ -68,7 +68,7 @@ class LabelWords:
         features, labels = self._features(), self._sample.labels
         # A head that fits the rows already leaves fine-tuning only their noise to learn.
         if self._start.any(axis=0).all():
-            prior = np.log(np.bincount(labels, minlength=self._start.shape[1]) + 0.5)
+            prior = _log_prior(labels, self._start.shape[1])
             self._set_head(self._start, prior - features.mean(axis=0) @ self._start)
         else:
             self._set_head(*fit_probe(features, labels, self._anchor))
@@ -93,8 +93,7 @@ class LabelWords:
     def averaged(self) -> Iterator[None]:
         """The model as it is scored and kept: halfway back to its start, with the head refitted.
 
-        On few rows, the mean of the two does better than either (Wortsman et al., 2022).
-        Training goes on from where it was.
+        That undoes some of the overfitting to few rows. Training goes on from where it was.
         """
         if not self._averages:
             yield
@@ -126,7 +125,7 @@ def fit_probe(
     scale = np.sqrt(np.square(centred).sum(axis=1).mean()) or 1.0
     inputs = np.pad(centred / scale, [(0, 0), (0, 1)], constant_values=0.3)
     wanted = np.eye(classes)[labels]
-    prior = np.log(wanted.sum(axis=0) + 0.5)
+    prior = _log_prior(labels, classes)
     offsets = centred @ start + prior
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -141,6 +140,10 @@ def fit_probe(
     kernel = start + change[:-1] / scale
     bias = prior + 0.3 * change[-1] - mean @ kernel
     return kernel.astype(np.float32), bias.astype(np.float32)
+
+
+def _log_prior(labels: np.ndarray, classes: int) -> np.ndarray:
+    return np.log(np.bincount(labels, minlength=classes) + 0.5)
 
 
 def cross_validated(
