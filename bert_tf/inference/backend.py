@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -34,10 +35,17 @@ class Backend:
     classifier: Any = dataclasses.field(default=None, repr=False)
     signatures: Any = dataclasses.field(default=None, repr=False)  # A SavedModel's.
 
-    @property
-    def tokens_at_once(self) -> int:
-        """Enough to keep every stream busy."""
-        return self.batch_tokens * (_BATCHES_A_STREAM * self.streams if self.streams > 1 else 1)
+    def streams_for(self, batches: int) -> int:
+        """1 where all cores had better share each batch."""
+        # Where `run` has one thread too, streams pay for any number of batches.
+        if self.run is self.run_in_stream:
+            return max(min(self.streams, batches), 1)
+        return self.streams if batches >= _BATCHES_A_STREAM * self.streams else 1
+
+    @functools.cached_property
+    def one_stream(self) -> "Backend":
+        """For a caller that runs several at once."""
+        return dataclasses.replace(self, run=self.run_in_stream or self.run, streams=1)
 
 
 def run_in_batches(
@@ -58,11 +66,10 @@ def run_in_batches(
         # Like lengths together: rows stay narrow, and attention cheap.
         order = order[np.argsort(examples.lengths[order], kind="stable")]
         chunks = [order[x] for x in chunks_by_size(examples.lengths[order], backend.batch_tokens)]
-        is_many = len(chunks) >= _BATCHES_A_STREAM * backend.streams
-        # Where `run` has one thread too, streams pay for any number of batches.
-        run = backend.run_in_stream if is_many or backend.run is backend.run_in_stream else None
-        with _parallel_map(min(backend.streams, len(chunks)) if run else 1) as each:
-            results = each(run or backend.run, map(examples.take, chunks))
+        streams = backend.streams_for(len(chunks))
+        run = (backend.one_stream if streams > 1 else backend).run
+        with _parallel_map(streams) as each:
+            results = each(run, map(examples.take, chunks))
             for chunk, result in zip(chunks, results, strict=True):
                 outputs[first + chunk] = result
                 if advance:

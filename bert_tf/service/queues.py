@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from fastapi import HTTPException
 
+from bert_tf.inference.backend import run_in_batches
 from bert_tf.inference.predictor import Predictor
 from bert_tf.service.monitoring import Metrics
 from bert_tf.service.replies import ExplanationReply
@@ -25,25 +26,33 @@ class _Job:
     examples: list[Example]
     answer: asyncio.Future[Outputs]
     taken: int = 0
-    rows: Outputs = dataclasses.field(default_factory=list)
+    rows: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)
+
+
+_Place = tuple[_Job, int]  # A text, by its index in its request.
 
 
 class Batcher:
     """A batch is whatever came while the last one ran, so a lone request never waits for company.
 
-    Only the model leaves the event loop's thread, so nothing here needs a lock.
+    Under load, each of the backend's streams runs batches of its own, so that no core waits for
+    another or for the event loop. Only the model leaves the loop's thread, so no lock is needed.
     """
 
     def __init__(self, predictor: Predictor, max_queued_texts: int, metrics: Metrics) -> None:
         self._predictor, self._capacity, self._metrics = predictor, max_queued_texts, metrics
         self._turns: OrderedDict[_Job, None] = OrderedDict()  # Jobs with texts not yet taken.
         self._unanswered = 0
-        self._thread = ThreadPoolExecutor(1, "predict")
-        self._running: asyncio.Task | None = None
+        self._threads = ThreadPoolExecutor(predictor.backend.streams, "predict")
+        self._workers: set[asyncio.Task] = set()
 
     @property
     def is_full(self) -> bool:
         return self._unanswered >= self._capacity
+
+    @property
+    def _streams(self) -> int:
+        return self._predictor.backend.streams_for(self._unanswered)
 
     def submit(self, examples: list[Example]) -> asyncio.Future[Outputs]:
         """Cancelling the result takes its remaining texts out of the queue."""
@@ -54,54 +63,59 @@ class Batcher:
         self._turns[job] = None
         self._unanswered += len(examples)
         self._metrics.queued_texts.inc(len(examples))
-        if not self._running or self._running.done():
-            self._running = asyncio.create_task(self._run())
+        while len(self._workers) < self._streams:
+            self._workers.add(asyncio.create_task(self._work()))
         return job.answer
 
-    async def _run(self) -> None:
-        while self._turns:
-            await self._score(*self._next_batch())
+    async def _work(self) -> None:
+        try:
+            while self._turns and len(self._workers) <= self._streams:
+                await self._score(self._next_batch())
+        finally:
+            self._workers.discard(asyncio.current_task())
 
     def _forget(self, job: _Job) -> None:
         self._turns.pop(job, None)
         self._unanswered -= len(job.examples)
         self._metrics.queued_texts.dec(len(job.examples))
 
-    def _next_batch(self) -> tuple[list[_Job], list[Example]]:
+    def _next_batch(self) -> list[_Place]:
         """A text from each request in turn, so that a large request holds up no small one."""
-        owners, examples, tokens = [], [], 0
-        while self._turns and tokens < self._predictor.backend.tokens_at_once:
+        places: list[_Place] = []
+        tokens, share = 0, self._unanswered / self._streams
+        while self._turns and tokens < self._predictor.backend.batch_tokens and len(places) < share:
             job, _ = self._turns.popitem(last=False)
-            owners.append(job)
-            examples.append(job.examples[job.taken])
+            places.append((job, job.taken))
             # From the length alone: close for Chinese, high for English.
-            tokens += min(sum(map(len, examples[-1])) + 2, self._predictor.task.text.max_seq_length)
+            length = sum(map(len, job.examples[job.taken])) + 2
+            tokens += min(length, self._predictor.task.text.max_seq_length)
             job.taken += 1
             if job.taken < len(job.examples):
                 self._turns[job] = None
-        return owners, examples
+        return places
 
-    async def _score(self, owners: list[_Job], examples: list[Example]) -> None:
-        self._metrics.batch_texts.observe(len(examples))
-        texts, *texts_b = zip(*examples, strict=True)
+    async def _score(self, places: list[_Place]) -> None:
+        self._metrics.batch_texts.observe(len(places))
+        backend = self._predictor.backend
+        score = functools.partial(
+            run_in_batches,
+            backend.one_stream if self._streams > 1 else backend,
+            self._predictor.encoder,
+            list(zip(*(job.examples[index] for job, index in places), strict=True)),
+        )
         try:
             with self._metrics.batch_seconds.time():
-                probabilities = await asyncio.get_running_loop().run_in_executor(
-                    self._thread,
-                    self._predictor.probabilities,
-                    texts,
-                    texts_b[0] if texts_b else None,
-                )
+                outputs = await asyncio.get_running_loop().run_in_executor(self._threads, score)
         except Exception as error:  # These requests fail, and the service goes on.
-            for job in owners:
+            for job, _ in places:
                 self._turns.pop(job, None)
                 if not job.answer.done():
                     job.answer.set_exception(error)
             return
-        for job, row in zip(owners, probabilities, strict=True):
-            job.rows.append(row)
+        for (job, index), row in zip(places, outputs, strict=True):
+            job.rows[index] = row
             if len(job.rows) == len(job.examples) and not job.answer.done():
-                job.answer.set_result(job.rows)
+                job.answer.set_result([job.rows[i] for i in range(len(job.rows))])
 
 
 class ExplanationQueue:

@@ -1,6 +1,7 @@
 """Concurrent, slow, departing and malformed clients."""
 
 import contextlib
+import itertools
 import json
 import socket
 import threading
@@ -66,6 +67,26 @@ def test_a_small_request_does_not_wait_for_the_end_of_a_large_one(serve, gate, p
     gate.opened.set()
     assert large.result().status_code == small.result().status_code == 200
     assert "好" in gate.batches[1] and len(gate.batches) > 5
+
+
+def test_streams_run_at_once_and_answers_keep_their_order(serve, tiny_predictor):
+    overtaken, calls = threading.Event(), itertools.count()
+
+    def run_in_stream(examples):
+        if (call := next(calls)) == 0:
+            assert overtaken.wait(120)
+        elif call == 2:  # So the other stream's first batch has ended.
+            overtaken.set()
+        return tiny_predictor.backend.run(examples)
+
+    streams = {"streams": 2, "run_in_stream": run_in_stream, "batch_tokens": 60}
+    client = serve(support.with_backend(tiny_predictor, **streams))
+    assert client.post("/predict", json={"text": "好"}).status_code == 200
+    assert not overtaken.is_set()  # A lone text has all the cores.
+    reply = client.post("/predict", json={"texts": TEXTS}).json()
+    answers = [list(answer["probabilities"].values()) for answer in reply["predictions"]]
+    np.testing.assert_allclose(answers, tiny_predictor.probabilities(TEXTS), atol=1e-5)
+    assert overtaken.is_set()
 
 
 def test_a_full_queue_answers_503_and_recovers(serve, gate, post):
