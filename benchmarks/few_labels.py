@@ -1,6 +1,7 @@
 """Accuracy from few labels. The same command resumes, and skips what is done."""
 
 import argparse
+import functools
 import os
 import statistics
 from pathlib import Path
@@ -8,9 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import data_sets
-from benchmarks.accuracy import metrics_of
+from benchmarks.accuracy import interval, metrics_of
 from benchmarks.processes import measure, print_table
 from bert_tf import api
+from bert_tf.options.train import PRESETS
 
 ROUND = 50
 
@@ -77,6 +79,25 @@ def suggesting(given: argparse.Namespace) -> None:
     print_table(["seed", f"{given.suggested} suggested", f"{given.random} random"], rows)
 
 
+def many_rows(given: argparse.Namespace) -> None:
+    """What pre-training and label words do where labels are plenty: ECISA's dev score."""
+    records = data_sets.records("ecisa", given.data, given.folder)
+    train, dev = (f"{given.data}/ecisa/{split}.csv" for split in ("train", "dev"))
+    adapted = api.pretrain(train, f"{records}_pretrained", data_dir=records)
+    if not os.path.exists(f"{records}_named/dataset.json"):
+        names = {"neutral": "中性", "positive": "积极", "negative": "消极"}
+        api.prepare(train, f"{records}_named", dev_file=dev, test_fraction=0, label_map=names)
+    fit, stem = functools.partial(api.train, preset=given.preset), f"{records}_{given.preset}"
+    runs = {
+        "the dense head": fit(records, f"{stem}_42"),
+        "after pretrain": fit(records, f"{stem}_pretrained", init_checkpoint=adapted),
+        "label words": fit(f"{records}_named", f"{stem}_words", head="label_words"),
+    }
+    scores = {name: metrics_of(run.folder, "dev", split="dev") for name, run in runs.items()}
+    print_table(["", "dev macro-F1"], [(k, interval(x, "macro_f1")) for k, x in scores.items()])
+    print(f"Held-out masked-LM loss: {adapted.loss_before:.2f}, then {adapted.loss_after:.2f}.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the folder of public data sets")
@@ -95,6 +116,8 @@ def main() -> None:
     job.add_argument("--suggested", type=int, default=300)
     job.add_argument("--random", type=int, default=450)
     job.add_argument("--pool_size", type=int, default=20_000)
+    (job := jobs.add_parser("ecisa")).set_defaults(job=many_rows)
+    job.add_argument("--preset", choices=PRESETS, default="fast")
     given = parser.parse_args()
     given.job(given)
 

@@ -85,7 +85,8 @@ class LabelWords:
         low, high = wilson_interval(accuracy, len(labels)).tolist()
         self._progress.note(
             f"Before fine-tuning, the cross-validated accuracy is {accuracy:.2f} (95% interval: "
-            f"{low:.2f} to {high:.2f})."
+            f"{low:.2f} to {high:.2f}), on texts like these rows. Rows from `suggest` are harder "
+            "than most, and lower it."
         )
         return run.updated(cross_validation={"accuracy": accuracy, "low": low, "high": high})
 
