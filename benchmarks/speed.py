@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from benchmarks import cpu_runtime, data_sets
 from benchmarks.processes import Measured, measure, print_rates, print_table
 from benchmarks.timing import BATCH
@@ -25,6 +27,12 @@ class Benchmark:
     def peer(self, name: str, *arguments: object) -> Measured:
         return measure(f"benchmarks.peers.{name}", *arguments, python=self.peer_python)
 
+    def sample(self, name: str) -> tuple[pd.DataFrame, str]:
+        """Typical batches to train on, and their file."""
+        rows = data_sets.read_rows(self.records[name], "train")
+        sample = data_sets.typical_batches(rows, SAMPLES[name][0])
+        return sample, data_sets.write_table(sample, f"{self.folder}/{name}_sample.csv")
+
     def training(self) -> float:
         """Returns transformers' rate on ECISA."""
         products = [measure("benchmarks.ours", "products").result]
@@ -39,10 +47,9 @@ class Benchmark:
         if precision == "bfloat16":
             padded["keras-hub, bfloat16"] = self.peer("hub_bert", "train", "mixed_bfloat16")
         rates, flops = {}, {}
-        for name, (batches, _) in SAMPLES.items():
+        for name in SAMPLES:
             rows = data_sets.read_rows(self.records[name], "train")
-            sample, stem = data_sets.typical_batches(rows, batches), f"{self.folder}/{name}_sample"
-            table = data_sets.write_table(sample, f"{stem}.csv")
+            (sample, table), stem = self.sample(name), f"{self.folder}/{name}_sample"
             longest = data_sets.write_table(rows.nlargest(BATCH, "tokens"), f"{stem}_longest.csv")
             no_splits = ("--dev_fraction=0", "--test_fraction=0")
             measure("bert_tf.prepare", table, "--output_dir", stem, *no_splits)
@@ -61,12 +68,12 @@ class Benchmark:
         return rates["ecisa"]
 
     def pretraining(self) -> None:
-        """On the sample that `training` wrote."""
-        stem = f"{self.folder}/ecisa_sample"
-        ours = measure("benchmarks.ours", "pretrain", f"{stem}.csv")
-        theirs = self.peer("torch_bert", "pretrain", f"{stem}.csv", ours.result["precision"])
-        print("Pre-training on ecisa.\n")
-        print_rates("texts a second", {"bert_tf": ours, "transformers": theirs})
+        for name in SAMPLES:
+            _, table = self.sample(name)
+            ours = measure("benchmarks.ours", "pretrain", table)
+            theirs = self.peer("torch_bert", "pretrain", table, ours.result["precision"])
+            print(f"Pre-training on {name}.\n")
+            print_rates("texts a second", {"bert_tf": ours, "transformers": theirs})
 
     def recipes(self, peer_rate: float) -> dict[str, str]:
         """Returns the default run and its student."""
@@ -106,7 +113,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("data", help="the folder of public data sets")
     parser.add_argument("peer_python", help="of an environment with peers/requirements.txt")
     parser.add_argument("--folder", help="an empty one that keeps the records and runs")
-    parser.add_argument("--training_only", action="store_true")
+    parser.add_argument("--only", choices=("training", "pretraining"))
     given = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(given.folder or temporary)
@@ -114,9 +121,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         if any(folder.iterdir()):
             parser.error(f"{folder} is not empty, and a finished run would be timed as instant")
         benchmark = Benchmark(given.data, str(folder), given.peer_python)
-        peer_rate = benchmark.training()
-        benchmark.pretraining()
-        if not given.training_only:
+        if given.only:
+            getattr(benchmark, given.only)()
+        else:
+            peer_rate = benchmark.training()
+            benchmark.pretraining()
             benchmark.predicting(benchmark.recipes(peer_rate))
 
 
