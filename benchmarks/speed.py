@@ -49,7 +49,8 @@ class Benchmark:
         rates, flops = {}, {}
         for name in SAMPLES:
             rows = data_sets.read_rows(self.records[name], "train")
-            (sample, table), stem = self.sample(name), f"{self.folder}/{name}_sample"
+            sample, table = self.sample(name)
+            stem = table.removesuffix(".csv")
             longest = data_sets.write_table(rows.nlargest(BATCH, "tokens"), f"{stem}_longest.csv")
             no_splits = ("--dev_fraction=0", "--test_fraction=0")
             measure("bert_tf.prepare", table, "--output_dir", stem, *no_splits)
