@@ -1,22 +1,37 @@
-"""Int8 exports beside OpenVINO's BERT-base, in turn, on the same texts and cores."""
+"""A default run and its student in int8, beside OpenVINO's BERT-base on the same cores."""
 
-import argparse
 import os
-from collections.abc import Mapping
 from functools import partial
 
 from benchmarks import data_sets
-from benchmarks.processes import in_rounds, measure, print_rates
+from benchmarks.processes import in_rounds, measure, print_rates, print_table
+from benchmarks.workspace import SAMPLES, Workspace
+from bert_tf.artifacts.stored_model import find_model
 
 _SINGLE_TEXTS = 100
 
 
-def compare(
-    exports: Mapping[str, str], records: str, count: int, folder: str, peer_python: str
-) -> None:
-    peer = partial(measure, "benchmarks.peers.openvino_int8", python=peer_python)
+def int8(name: str, space: Workspace) -> None:
+    made = {"BERT-base": space.teacher(name), "student": space.student(name)}
+    exports = {title: space.export(run) for title, (run, _) in made.items()}
+    rows = []
+    for title, (_, measured) in made.items():
+        export = find_model(exports[title])
+        assert export.export
+        shares = (f"{export.export.checks[key]:.1%}" for key in ("agreement", "float32_share"))
+        size = os.path.getsize(export.weights_path()) / 1e6
+        rows.append((title, f"{measured.seconds:.0f}", *shares, f"{size:.0f}"))
+    print_table([name, "seconds to train", "the run's labels", "in float32", "MB"], rows)
+    for split in ("dev", "test"):
+        pair = (made["BERT-base"][0], exports["student"])
+        print(measure("bert_tf.compare", *pair, "--split", split).output)
+    _rates(name, space, exports)
+
+
+def _rates(name: str, space: Workspace, exports: dict[str, str]) -> None:
+    peer, folder = partial(space.peer, "openvino_int8"), space.folder
     ours = partial(measure, "benchmarks.ours", "predict")
-    rows = data_sets.read_rows(records, "eval")
+    rows, count = data_sets.read_rows(space.records(name), "eval"), SAMPLES[name].texts
     table, fewer = (
         data_sets.write_table(rows.sample(size, random_state=0), f"{folder}/texts_{size}.csv")
         for size in (count, _SINGLE_TEXTS)
@@ -24,28 +39,10 @@ def compare(
     if not os.path.exists(f"{folder}/int8.xml"):
         peer("build", folder, table)
     batch, precision = peer("best_settings", folder, table).result
-    name = f"OpenVINO int8 and {precision}, batch {batch}"
-    contenders = {title: partial(ours, path, table, count) for title, path in exports.items()}
-    contenders[name] = partial(peer, "predict", folder, table, batch, precision)
-    print(f"Predicting {count} texts of {os.path.basename(records)}.\n")
-    print_rates("texts a second", in_rounds(contenders), base=name)
-    contenders = {title: partial(ours, path, fewer, 1) for title, path in exports.items()}
+    title = f"OpenVINO int8 and {precision}, batch {batch}"
+    contenders = {own: partial(ours, path, table, count) for own, path in exports.items()}
+    contenders[title] = partial(peer, "predict", folder, table, batch, precision)
+    print_rates("texts a second", in_rounds(contenders), base=title)
+    contenders = {own: partial(ours, path, fewer, 1) for own, path in exports.items()}
     contenders["OpenVINO int8"] = partial(peer, "predict_singly", folder, fewer, precision)
     print_rates("texts a second, one a call", in_rounds(contenders), base="OpenVINO int8")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("records", help="whose dev texts are predicted")
-    parser.add_argument("folder", help="keeps the peer's model")
-    parser.add_argument("peer_python", help="of an environment with peers/requirements.txt")
-    parser.add_argument("exports", nargs="+")
-    parser.add_argument("--texts", type=int, default=512)
-    given = parser.parse_args()
-    os.makedirs(given.folder, exist_ok=True)
-    exports = {os.path.basename(path): path for path in given.exports}
-    compare(exports, given.records, given.texts, given.folder, given.peer_python)
-
-
-if __name__ == "__main__":
-    main()

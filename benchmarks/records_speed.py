@@ -28,7 +28,7 @@ def prepare(checkout: Checkout, table: str, records: str) -> Measured:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", help="a CSV of text,label; its rows are numbered and repeated")
-    parser.add_argument("--rows", type=int, nargs="+", default=(100_000, 300_000, 1_000_000))
+    parser.add_argument("--rows", type=int, nargs="+", default=(100_000, 1_000_000))
     parser.add_argument("--rounds", type=int, default=ROUNDS, help="seconds are their median")
     add_earlier_release(parser, required=False)
     given, rows = parser.parse_args(), []

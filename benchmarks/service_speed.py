@@ -148,7 +148,7 @@ def main() -> None:
     header = ["Server", "Clients", "Requests", "Requests a second", "p50 (s)", "p99 (s)"]
     print(tabulate(rows, header, "github", floatfmt=("", "", "", ".1f", ".3f", ".3f")), end="\n\n")
     together, singly = results[0]
-    predictor = api.load(flags.model)
+    predictor, texts = api.load(flags.model), list(together.answers)
     own = statistics.median(timed(predictor.predict, [texts], len(texts), passes=1)["rates"])
     print(f"The Python API: {own:.0f} texts a second. The service has {together.rate / own:.2f}×.")
     if flags.peer_python:

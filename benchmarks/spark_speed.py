@@ -18,8 +18,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="an ONNX export")
     parser.add_argument("table", help="a CSV of text,label; its rows are numbered and repeated")
-    parser.add_argument("--rows", type=int, default=40_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rows", type=int, default=20_000)
+    parser.add_argument("--rounds", type=int, default=2)
     given = parser.parse_args()
     os.environ.update(
         SPARK_HOME=os.path.dirname(pyspark.__file__),
