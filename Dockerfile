@@ -5,13 +5,13 @@
 #   docker run --env BERT_TF_API_KEY --publish 5000:5000 --stop-timeout 30 \
 #     --volume "$PWD/exports/reviews:/model:ro" bert-tf
 
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 COPY . /source
 RUN python -m venv /opt/bert-tf \
     && /opt/bert-tf/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source/deploy
 
 # The bytecode is kept here: the service cannot write it, and would compile at every start.
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY --from=build /opt/bert-tf /opt/bert-tf
 ENV PATH=/opt/bert-tf/bin:$PATH
 RUN useradd --uid 10001 --create-home bert

@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+TPU_PYTHON ?= python3.12
 BIN := .venv/bin
 
 .PHONY: install demo test test-real test-tpu lint benchmark
@@ -6,11 +7,13 @@ BIN := .venv/bin
 install: .venv/installed
 
 # uv, because it installs TensorFlow's hundred-odd packages in seconds.
-.venv/installed: setup.cfg constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: .python-version setup.cfg constraints.txt
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode \
 		--constraint constraints.txt --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode \
+		--constraint constraints.txt --no-deps tf-models-official
 	touch $@
 
 demo: install
@@ -42,7 +45,7 @@ test-real: install
 
 # As docs/hardware.md installs it, but without libtpu, so that it runs on the CPU.
 .tpu/installed: setup.cfg deploy/tpu.txt .venv/installed
-	$(PYTHON) -m venv --clear .tpu
+	$(TPU_PYTHON) -m venv --clear .tpu
 	$(BIN)/uv pip install --quiet --python .tpu --constraint deploy/tpu.txt --editable '.[dev]'
 	$(BIN)/uv pip uninstall --quiet --python .tpu tensorflow
 	$(BIN)/uv pip install --quiet --python .tpu --constraint deploy/tpu.txt --no-deps tensorflow-tpu

@@ -11,14 +11,12 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tabulate import tabulate
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 3
-
-Result = TypeVar("Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +88,7 @@ def checkouts(given: argparse.Namespace) -> dict[str, Checkout]:
     return {"today": Checkout(), **earlier}
 
 
-def in_turn(
+def in_turn[Result](
     contenders: Mapping[str, Callable[[], Result]], rounds: int = ROUNDS
 ) -> dict[str, list[Result]]:
     """Each in turn, several times, so that a slow minute of the host falls on all of them."""

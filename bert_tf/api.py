@@ -21,7 +21,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from bert_tf.artifacts.folders import RECORDS
 from bert_tf.cli.terminal import Terminal as Terminal
@@ -71,14 +71,12 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 QUIET = Progress()
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-_Options = TypeVar("_Options", bound=Options)
 
-
-def _checking_keywords(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def _checking_keywords[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     @functools.wraps(function)
-    def checked(*positional: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+    def checked(*positional: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         names = list(inspect.signature(function).parameters)
         for name in keywords.keys() - set(names):
             hint = f" Did you mean {nearest}?" if (nearest := nearest_name(name, names)) else ""
@@ -88,7 +86,7 @@ def _checking_keywords(function: Callable[_Arguments, _Result]) -> Callable[_Arg
     return checked
 
 
-def _options(kind: type[_Options], arguments: Mapping[str, Any]) -> _Options:
+def _options[Kind: Options](kind: type[Kind], arguments: Mapping[str, Any]) -> Kind:
     return kind(**{field.name: arguments[field.name] for field in dataclasses.fields(kind)})
 
 

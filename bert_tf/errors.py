@@ -23,6 +23,8 @@ def needing_extra(extra: str = "") -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         target = f"'.[{extra}]'" if extra else "."
+        if error.name == "orbit":  # On Python 3.14, setup.cfg cannot ask for its package.
+            target = "--no-deps tf-models-official"
         raise UsageError(
             f"This needs the package {error.name}. From bert_tf's folder: pip install {target}"
         ) from error

@@ -10,7 +10,7 @@ from bert_tf.errors import UsageError
 
 CORES_VARIABLE = "BERT_TF_CORES"
 NEW_GPU_REMEDY = (
-    "Use a card of compute capability 9.0 or less, or a TensorFlow 2.20 built for this one with "
+    "Use a card of compute capability 9.0 or less, or a TensorFlow built for this one with "
     "CUDA 12.8 or later. CUDA_VISIBLE_DEVICES=-1 uses the CPU."
 )
 

@@ -5,12 +5,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
 _WARM_UPS = 3  # CUDA graphs are recorded on a shape's second call.
 _ROUNDS = 9
-
-Key = TypeVar("Key")
 
 
 def take_turns(one_pass: Callable[[], object], examples: int) -> None:
@@ -25,7 +22,7 @@ def take_turns(one_pass: Callable[[], object], examples: int) -> None:
     sys.exit()  # Nothing reads a result.
 
 
-def rates_in_turn(commands: Mapping[Key, Sequence[str]]) -> dict[Key, list[float]]:
+def rates_in_turn[Key](commands: Mapping[Key, Sequence[str]]) -> dict[Key, list[float]]:
     """Each command is a module and its arguments."""
     with contextlib.ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

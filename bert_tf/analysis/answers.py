@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,6 @@ from bert_tf.metrics.intervals import scores_with_intervals
 from bert_tf.progress import Progress
 
 _WARM_UP_ROWS = 64
-
-Result = TypeVar("Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +78,9 @@ class Answers:
         return float(np.abs(np.diff(target.values)).min()) if isinstance(target, Ordinal) else 0
 
 
-def timed(answer: Callable[[pd.DataFrame], Result], rows: pd.DataFrame) -> tuple[Result, float]:
+def timed[Result](
+    answer: Callable[[pd.DataFrame], Result], rows: pd.DataFrame
+) -> tuple[Result, float]:
     """The result, and texts a second after a warm-up. Repeats are scored, and counted, once."""
     answer(rows[:_WARM_UP_ROWS])
     began = time.perf_counter()

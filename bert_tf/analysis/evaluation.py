@@ -191,7 +191,7 @@ def _target_metrics(answers: Answers, unseen: np.ndarray, wanted: float | None) 
 
 def _commonest(labels: np.ndarray) -> tuple[np.ndarray, int]:
     distinct, counts = np.unique(labels, axis=0, return_counts=True)
-    return distinct[counts.argmax()], counts.max()
+    return distinct[counts.argmax()], int(counts.max())
 
 
 def _constant_answers(answers: Answers) -> np.ndarray:

@@ -41,12 +41,12 @@ _CAUSES = {
         "Packages were built for different versions. Install into a new virtual environment."
     ),
     r"libdevice|ptxas": (
-        "XLA cannot find CUDA's compiler. Install 'tensorflow[and-cuda]==2.20.*', or train with "
+        "XLA cannot find CUDA's compiler. Install 'tensorflow[and-cuda]', or train with "
         "--use_xla=false."
     ),
     r"CUDNN_STATUS|DNN library init|Loaded runtime CuDNN": (
         "Another cuDNN is found first. Unset LD_LIBRARY_PATH, and install "
-        "'tensorflow[and-cuda]==2.20.*'."
+        "'tensorflow[and-cuda]'."
     ),
     r"driver version is insufficient": "The NVIDIA driver is too old for CUDA 12. Update it.",
     r"OUT_OF_MEMORY": "The GPU's memory is taken. See what holds it with nvidia-smi.",

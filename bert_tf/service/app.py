@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import importlib.resources
 from collections.abc import AsyncIterator, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import prometheus_client
@@ -22,8 +22,6 @@ from bert_tf.service import replies, requests
 from bert_tf.service.monitoring import Metrics, Supervisor
 from bert_tf.service.queues import ExplanationQueue
 from bert_tf.service.versions import Versions
-
-Answer = TypeVar("Answer")
 
 _PAGE_FILES = {
     "/": ("page.html", "text/html"),
@@ -156,7 +154,7 @@ def _page_file(name: str, media_type: str) -> Callable[[], Any]:
     return send
 
 
-async def _unless_left(request: Request, work: asyncio.Future[Answer]) -> Answer:
+async def _unless_left[Answer](request: Request, work: asyncio.Future[Answer]) -> Answer:
     """Gives the work up if the client leaves, so that retries cannot pile up behind it."""
     left = asyncio.ensure_future(request.receive())  # After the body, only a disconnect can come.
     try:

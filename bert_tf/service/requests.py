@@ -6,7 +6,7 @@ import hashlib
 import hmac
 import itertools
 from collections.abc import Iterable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -84,9 +84,6 @@ class PredictRequest(_OneText):
 
     texts: _Texts | None = None
     texts_b: _Texts | None = Field(None, description="The second texts, for a pair model.")
-
-
-Body = TypeVar("Body", bound=_OneText)
 
 
 class Refusal(HTTPException):
@@ -179,7 +176,7 @@ def busy() -> HTTPException:
     return HTTPException(503, "The service is busy. Try again shortly", {"Retry-After": "1"})
 
 
-def _parsed(body: bytearray, schema: type[Body]) -> Body:
+def _parsed[Body: _OneText](body: bytearray, schema: type[Body]) -> Body:
     try:
         # Notepad and PowerShell put a byte-order mark before UTF-8.
         return schema.model_validate_json(body.removeprefix(codecs.BOM_UTF8) or b"{}")

@@ -139,8 +139,8 @@ def warn_of_new_gpu(progress: Progress) -> None:
     major, minor = max(_capabilities(), default=(0, 0))
     if major >= 10 > newest:
         progress.warn(
-            f"This GPU has compute capability {major}.{minor}, and this TensorFlow was not built "
-            f"for it, so it is likely to fail. {NEW_GPU_REMEDY}"
+            f"This GPU has compute capability {major}.{minor}, for which this TensorFlow lists no "
+            f"kernels, so it is likely to fail. {NEW_GPU_REMEDY}"
         )
 
 
@@ -190,12 +190,12 @@ def unused_gpu_reason(pci_devices: str = "/sys/bus/pci/devices") -> str | None:
         return "CUDA_VISIBLE_DEVICES hides it"
     if not tf.test.is_built_with_cuda():
         return (
-            "this build of TensorFlow has no CUDA support. Install 'tensorflow[and-cuda]==2.20.*'"
+            "this build of TensorFlow has no CUDA support. Install 'tensorflow[and-cuda]'"
         )
     if not has_driver:
         return "no NVIDIA driver is loaded, or the container was started without --gpus"
     return (
-        "TensorFlow could not start CUDA. Install 'tensorflow[and-cuda]==2.20.*', or set "
+        "TensorFlow could not start CUDA. Install 'tensorflow[and-cuda]', or set "
         "TF_CPP_MIN_LOG_LEVEL=0 to see its reason"
     )
 

@@ -6,15 +6,18 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-import orbit
 import tensorflow as tf
 
 from bert_tf.data.batches import Batch, BatchPlan, replica_batches
 from bert_tf.data.examples import Examples
 from bert_tf.data.sampler import Sampler, sequential_sampler
+from bert_tf.errors import needing_extra
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.training.devices import Devices
 from bert_tf.training.step import sum_over_micro_batches
+
+with needing_extra():
+    import orbit
 
 
 class Evaluator(orbit.StandardEvaluator):

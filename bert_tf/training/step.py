@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-import orbit
 import tensorflow as tf
 
 from bert_tf.data.batches import CPU_MICRO_BATCH_TOKENS, Batch, BatchPlan
+from bert_tf.errors import needing_extra
 from bert_tf.modeling.dropout import Seeds
 from bert_tf.modeling.kernels import PLAIN
 from bert_tf.options.train import TrainOptions
@@ -13,6 +13,9 @@ from bert_tf.pretrained.weights import Model
 from bert_tf.training.cpu_kernels import CpuKernels
 from bert_tf.training.devices import Devices
 from bert_tf.training.optimization import Optimizer, Schedule
+
+with needing_extra():
+    import orbit
 
 _ROW_FEATURES = ("input_ids", "input_mask", "segment_ids", "position_ids", "masked_ids")
 
