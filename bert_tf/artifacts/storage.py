@@ -150,8 +150,8 @@ def opened(path: str, mode: str = "rb") -> Iterator[BinaryIO]:
     """To write a file that others may read, use `writing.whole_file`."""
     action = "read" if mode == "rb" else "write"
     with explained(action, path), _file_system(path).GFile(path, mode) as file:
-        if not is_local(path):
-            file.closed = False  # PyArrow asks.
+        if not hasattr(file, "closed"):  # PyArrow asks, and older TensorFlows do not say.
+            file.closed = False
         yield file
 
 

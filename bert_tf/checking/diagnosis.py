@@ -45,8 +45,7 @@ _CAUSES = {
         "--use_xla=false."
     ),
     r"CUDNN_STATUS|DNN library init|Loaded runtime CuDNN": (
-        "Another cuDNN is found first. Unset LD_LIBRARY_PATH, and install "
-        "'tensorflow[and-cuda]'."
+        "Another cuDNN is found first. Unset LD_LIBRARY_PATH, and install 'tensorflow[and-cuda]'."
     ),
     r"driver version is insufficient": "The NVIDIA driver is too old for CUDA 12. Update it.",
     r"OUT_OF_MEMORY": "The GPU's memory is taken. See what holds it with nvidia-smi.",

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
+from bert_tf.data.autotuning import untuned
 from bert_tf.data.packing import pack
 from bert_tf.data.sampler import Sampler, Shard
 from bert_tf.text.settings import Sequences
@@ -98,7 +99,7 @@ def replica_batches(
 
     dataset = tf.data.Dataset.counter(first_lap, dtype=tf.int32).flat_map(_plain(batches))
     # Known to be endless, the workers need not ask each other at each step whether data is left.
-    return dataset.repeat().prefetch(2 * local)
+    return untuned(dataset.repeat().prefetch(2 * local))
 
 
 def _load(

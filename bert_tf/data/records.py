@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from bert_tf.artifacts import storage
 from bert_tf.artifacts.folders import RECORDS
+from bert_tf.data.autotuning import untuned
 from bert_tf.data.dataset import SPLIT_FILES, Dataset
 from bert_tf.data.examples import Examples
 from bert_tf.errors import UsageError, explained
@@ -90,7 +91,7 @@ def _message(name: str, **fields: tf.Tensor) -> tf.Tensor:
 def record_length(paths: list[str]) -> int:
     """The length to which the first record is padded."""
     with explained("read", paths[0]):
-        for record in tf.data.TFRecordDataset(paths).take(1).as_numpy_iterator():
+        for record in untuned(tf.data.TFRecordDataset(paths).take(1)).as_numpy_iterator():
             feature = tf.train.Example.FromString(record).features.feature["input_ids"]
             return len(feature.int64_list.value)
     raise UsageError(f"{paths[0]} holds no records.")
@@ -109,7 +110,7 @@ def read_records(
     }
     parts = []
     with explained("read", paths[0]):
-        for records in tf.data.TFRecordDataset(paths).batch(512):
+        for records in untuned(tf.data.TFRecordDataset(paths).batch(512)):
             features = tf.io.parse_example(records, spec)
             real = features["is_real_example"].numpy() > 0
             sequences = unpad(*(features[name].numpy()[real] for name in _SEQUENCE_FEATURES))

@@ -26,7 +26,7 @@ class CharacterSet:
             first <= point <= last for first, last in self.spans
         )
 
-    @property
+    @functools.cached_property
     def pattern(self) -> str:
         """A [...] class. Categories need a scan of all of Unicode, once in a process."""
         spans = list(self.spans)

@@ -45,6 +45,14 @@ class Devices:
             f"{self.precision}{', XLA' if self.use_xla else ''}"
         )
 
+    def distributed(
+        self, batches: Callable[[tf.distribute.InputContext], tf.data.Dataset]
+    ) -> tf.data.Dataset | tf.distribute.DistributedDataset:
+        if self.kind == "CPU" and self.replicas == self.workers == 1:
+            # The strategy would add an iterator of its own, which cannot be `untuned`.
+            return batches(tf.distribute.InputContext())
+        return self.strategy.distribute_datasets_from_function(batches)
+
     def from_each_worker(self, number: int) -> list[int]:
         """Every worker's number, once for each of its replicas. All workers must call this."""
         if self.workers == 1:
@@ -189,9 +197,7 @@ def unused_gpu_reason(pci_devices: str = "/sys/bus/pci/devices") -> str | None:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return "CUDA_VISIBLE_DEVICES hides it"
     if not tf.test.is_built_with_cuda():
-        return (
-            "this build of TensorFlow has no CUDA support. Install 'tensorflow[and-cuda]'"
-        )
+        return "this build of TensorFlow has no CUDA support. Install 'tensorflow[and-cuda]'"
     if not has_driver:
         return "no NVIDIA driver is loaded, or the container was started without --gpus"
     return (

@@ -41,7 +41,7 @@ class Evaluator(orbit.StandardEvaluator):
         batches = functools.partial(replica_batches, sampler, self._plan, 0)
         # Each pass takes one lap of the endless batches. A new iterator would cost 0.3 seconds.
         super().__init__(
-            devices.strategy.distribute_datasets_from_function(batches),
+            devices.distributed(batches),
             orbit.StandardEvaluatorOptions(recreate_iterator_for_each_eval=False),
         )
         self._compute = devices.compiled(self._outputs)

@@ -74,9 +74,7 @@ class Loop:
         if devices.is_chief:
             self._state.remove_leftovers()
         plan = BatchPlan.fitting(sampler.lengths, size, devices.replicas, parts, devices.use_xla)
-        batches = devices.strategy.distribute_datasets_from_function(
-            functools.partial(replica_batches, sampler, plan, self.step)
-        )
+        batches = devices.distributed(functools.partial(replica_batches, sampler, plan, self.step))
         self._trainer = Trainer(
             model, loss, optimizer, batches, plan, self.schedule, devices, options
         )

@@ -52,7 +52,7 @@ class Trainer(orbit.StandardTrainer):
         model: Model,
         loss: Loss,
         optimizer: Optimizer,
-        batches: tf.distribute.DistributedDataset,
+        batches: tf.data.Dataset | tf.distribute.DistributedDataset,
         plan: BatchPlan,
         schedule: Schedule,
         devices: Devices,

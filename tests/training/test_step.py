@@ -48,7 +48,7 @@ def trainer_for(model, data, hardware, **flags):
     parts, size = given.gradient_accumulation_steps, given.train_batch_size
     layout = BatchPlan.fitting(data.lengths, size, 1, parts, hardware.use_xla)
     make = functools.partial(replica_batches, sequential_sampler(data), layout, 0)
-    batches = hardware.strategy.distribute_datasets_from_function(make)
+    batches = hardware.distributed(make)
     optimizer = Optimizer(model, given)
     objective = label_loss(SingleLabel(("a", "b", "c")), given.label_smoothing)
     return Trainer(
@@ -103,6 +103,11 @@ def test_two_steps_equal_adamw_by_the_book(head, use_xla, parts, smoothing):
     trainer, _ = trainer_for(model, examples(), devices(use_xla), max_grad_norm=0.01, **flags)
     trainer.train(tf.constant(2))
     assert support.largest_difference(model_tensors(model), by_the_book(head, smoothing)) < 2e-5
+
+
+def test_one_cpus_batches_have_no_tuner_to_wait_for():
+    trainer, _ = trainer_for(support.tiny_model(), examples(), devices())
+    assert trainer.train_dataset.options().autotune.enabled is False
 
 
 def test_no_two_draws_of_a_step_share_a_seed_across_its_micro_batches():
