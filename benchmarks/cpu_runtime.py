@@ -5,9 +5,11 @@ from functools import partial
 
 from benchmarks import data_sets
 from benchmarks.processes import in_rounds, measure, print_rates, print_table
-from benchmarks.workspace import SAMPLES, Workspace
+from benchmarks.workspace import Workspace
 from bert_tf.artifacts.stored_model import find_model
 
+# Students were tuned on the first alone.
+TEXTS = {"ecisa": 512, "chnsenticorp": 160, "weibo_covid": 256, "thucnews": 512}
 _SINGLE_TEXTS = 100
 
 
@@ -31,7 +33,7 @@ def int8(name: str, space: Workspace) -> None:
 def _rates(name: str, space: Workspace, exports: dict[str, str]) -> None:
     peer, folder = partial(space.peer, "openvino_int8"), space.folder
     ours = partial(measure, "benchmarks.ours", "predict")
-    rows, count = data_sets.read_rows(space.records(name), "eval"), SAMPLES[name].texts
+    rows, count = data_sets.read_rows(space.records(name), "eval"), TEXTS[name]
     table, fewer = (
         data_sets.write_table(rows.sample(size, random_state=0), f"{folder}/texts_{size}.csv")
         for size in (count, _SINGLE_TEXTS)

@@ -8,8 +8,9 @@ import pandas as pd
 from benchmarks import data_sets
 from benchmarks.processes import Measured, measure, print_rates, print_table
 from benchmarks.timing import BATCH
-from benchmarks.workspace import SAMPLES, Workspace
+from benchmarks.workspace import Workspace
 
+BATCHES = {"ecisa": 8, "chnsenticorp": 3, "weibo_covid": 4}
 PLAIN_EPOCHS = 3
 # Forward and backward through the dense layers. Of the last layer's, [CLS] alone needs three.
 FLOPS_A_TOKEN = 6 * 768**2 * (11 * 12 + 3)
@@ -18,7 +19,7 @@ FLOPS_A_TOKEN = 6 * 768**2 * (11 * 12 + 3)
 def _sample(space: Workspace, name: str) -> tuple[pd.DataFrame, str]:
     """Typical batches to train on, and their file."""
     rows = data_sets.read_rows(space.records(name), "train")
-    sample = data_sets.typical_batches(rows, SAMPLES[name].batches)
+    sample = data_sets.typical_batches(rows, BATCHES[name])
     return sample, data_sets.write_table(sample, f"{space.folder}/{name}_sample.csv")
 
 
@@ -37,7 +38,7 @@ def training(space: Workspace) -> None:
     if precision == "bfloat16":
         padded["keras-hub, bfloat16"] = space.peer("hub_bert", "train", "mixed_bfloat16")
     flops = {}
-    for name in SAMPLES:
+    for name in BATCHES:
         sample, table = _sample(space, name)
         records, no_splits = table.removesuffix(".csv"), ("--dev_fraction=0", "--test_fraction=0")
         measure("bert_tf.prepare", table, "--output_dir", records, *no_splits)
@@ -55,7 +56,7 @@ def training(space: Workspace) -> None:
 
 
 def pretraining(space: Workspace) -> None:
-    for name in SAMPLES:
+    for name in BATCHES:
         _, table = _sample(space, name)
         ours = measure("benchmarks.ours", "pretrain", table)
         theirs = space.peer("torch_bert", "pretrain", table, ours.result["precision"])

@@ -4,19 +4,10 @@ import dataclasses
 import json
 import shutil
 from pathlib import Path
-from typing import NamedTuple
 
 from benchmarks import data_sets
 from benchmarks.processes import Measured, measure
 
-
-class Sample(NamedTuple):
-    batches: int  # To train on.
-    texts: int  # To predict.
-
-
-# Nothing was tuned on the last.
-SAMPLES = {"ecisa": Sample(8, 512), "chnsenticorp": Sample(3, 160), "weibo_covid": Sample(4, 256)}
 FORMS = {
     "saved_model": (),
     "onnx": ("--format=onnx",),
@@ -29,6 +20,7 @@ class Workspace:
     data: str
     folder: str
     peer_python: str
+    served: str = "ecisa"  # The set whose models are timed in each form, the service and Spark.
 
     def peer(self, name: str, *arguments: object) -> Measured:
         return measure(f"benchmarks.peers.{name}", *arguments, python=self.peer_python)

@@ -1,5 +1,7 @@
 import json
+import runpy
 import subprocess
+import sys
 
 import pytest
 import tensorflow as tf
@@ -153,6 +155,13 @@ def test_a_build_without_xla_trains_without_it(monkeypatch):
         devices.connect(TrainOptions(output_dir="x", use_xla=True), support.Listener())
 
 
+def test_training_without_orbit_names_the_command_that_installs_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "orbit", None)
+    for module in ("step", "evaluator"):
+        with pytest.raises(UsageError, match="pip install --no-deps tf-models-official"):
+            runpy.run_path(support.ROOT / f"bert_tf/training/{module}.py")
+
+
 def test_running_out_of_memory_names_the_flag_that_helps():
     def exhausted(*_):
         raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
@@ -177,7 +186,7 @@ def test_an_export_tokenizes_and_packs_on_the_cpu_and_leaves_the_model_free(tiny
 
 
 @pytest.mark.skipif(not tf.__version__.startswith("2.19"), reason="it is for make test-tpu")
-def test_the_usual_install_opens_and_resumes_what_the_tpu_wheel_stored(
+def test_the_usual_install_and_the_tpu_wheel_open_what_the_other_stored(
     tiny_records, tiny_export, tiny_predictor, tmp_path
 ):
     flags = support.QUICK | {"num_train_epochs": 2}
@@ -187,6 +196,7 @@ def test_the_usual_install_opens_and_resumes_what_the_tpu_wheel_stored(
         "import tensorflow as tf; from bert_tf import api; assert tf.__version__ > '2.20'\n"
         f"run = api.train({str(tiny_records)!r}, {str(tmp_path)!r}, **{flags})\n"
         "assert [entry.step for entry in run.metadata.history] == [15, 30]\n"
+        f"api.export({tiny_predictor.folder!r}, {str(newer := tmp_path / 'export')!r})\n"
         f"for model in {(str(tiny_export), tiny_predictor.folder)}:\n"
         "    print(api.load(model).probabilities('今天的菜好棒')[0, 0])"
     )
@@ -194,3 +204,5 @@ def test_the_usual_install_opens_and_resumes_what_the_tpu_wheel_stored(
     found = subprocess.run(usual, stdout=subprocess.PIPE, check=True).stdout.split()
     expected = tiny_predictor.probabilities("今天的菜好棒")[0, 0]
     assert list(map(float, found)) == pytest.approx([expected] * 2, abs=1e-5)
+    # TF Serving's runtime is also older than the one that exports.
+    assert api.load(newer).probabilities("今天的菜好棒")[0, 0] == pytest.approx(expected, abs=1e-5)
