@@ -85,7 +85,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             with tempfile.TemporaryDirectory() as folder:
                 self._predictor = api.load(self.save(folder))
         found = self._predictor.probabilities(*(column for _, column in _as_table(X).items()))
-        return np.where(np.isnan(found), self.class_shares_, found)
+        # As float64, the rows would not sum to 1 within the rounding that scikit-learn allows.
+        return np.where(np.isnan(found), self.class_shares_, found).astype(found.dtype)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)

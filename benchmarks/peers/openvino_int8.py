@@ -22,10 +22,12 @@ _PRECISIONS = ("f32", "bf16")
 
 def build(folder: str, table: str) -> None:
     import nncf
+    import torch
 
     example = dict(tokenizer()(["很好吃", "太慢了啊"], padding=True, return_tensors="pt"))
-    shapes = [(name, [-1, -1]) for name in _INPUTS]
-    model = openvino.convert_model(classifier("sdpa").eval(), example_input=example, input=shapes)
+    shapes = dict.fromkeys(example, (torch.export.Dim.DYNAMIC,) * 2)
+    program = torch.export.export(classifier("sdpa").eval(), (), example, dynamic_shapes=shapes)
+    model = openvino.convert_model(program)
     samples = nncf.Dataset(_batches(table, 1)[::4])
     quantized = nncf.quantize(model, samples, model_type=nncf.ModelType.TRANSFORMER)
     openvino.save_model(quantized, f"{folder}/int8.xml")

@@ -72,9 +72,7 @@ def find_suspects(rows: pd.DataFrame, seed: int, progress: Progress) -> pd.DataF
                 continue
             features = ngrams.transform(texts.iloc[train])
             # Balanced, or the rows of small classes would fill the list.
-            model = fit_classes(
-                features, label_ids[train], classes, C=_STRENGTH, class_weight="balanced"
-            )
+            model = fit_classes(features, label_ids[train], classes, _STRENGTH, "balanced")
             sizes = texts.iloc[judged].str.len().to_numpy() + classes // 4
             for chunk in chunks_by_size(sizes, _CHUNK_CHARACTERS):
                 places = judged[chunk]

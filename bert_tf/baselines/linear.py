@@ -46,10 +46,12 @@ def fit_ngrams(texts: pd.Series, longest: int, classes: int, seed: int) -> Tfidf
     return vectorizer.fit(texts.iloc[sample_within(texts, _VOCABULARY_CHARACTERS, seed)])
 
 
-def fit_classes(features: Any, label_ids: np.ndarray, classes: int, **settings: Any) -> Outputs:
+def fit_classes(
+    features: Any, label_ids: np.ndarray, classes: int, strength: float, weights: str | None
+) -> Outputs:
     """Gives probabilities, [rows, classes]. A class that training lacked gets 0."""
     # Newton-CG takes a quarter of L-BFGS's time here. BLAS threads only wait for each other.
-    model = LogisticRegression(solver="newton-cg", **settings)
+    model = LogisticRegression(alpha=1 / strength, class_weight=weights, solver="newton-cg")
     with threadpool_limits(1 if sparse.issparse(features) else None):
         model = (model if np.ptp(label_ids) else DummyClassifier()).fit(features, label_ids)
 
@@ -97,6 +99,6 @@ def _fit(
         ridge = Ridge(1 / strength).fit(features, labels)
         return lambda given: ridge.predict(given)[:, None]
     if not target.label_shape:
-        return fit_classes(features, labels, target.width, C=strength, class_weight=weights)
-    tags = [fit_classes(features, has, 2, C=strength, class_weight=weights) for has in labels.T]
+        return fit_classes(features, labels, target.width, strength, weights)
+    tags = [fit_classes(features, has, 2, strength, weights) for has in labels.T]
     return lambda given: np.column_stack([tag(given)[:, 1] for tag in tags])

@@ -88,7 +88,7 @@ def test_scores_equal_scikit_learns_even_with_absent_classes(rows, classes):
 
     assert {n: found[n] for n in OVERALL} == pytest.approx(reference_scores(label_ids, predicted))
     expected = reference.precision_recall_fscore_support(
-        label_ids, predicted, labels=ids, zero_division=0
+        label_ids, predicted, labels=ids, average=None, zero_division=0
     )
     for name, values in zip((*PER_CLASS, "support"), expected, strict=True):
         assert [found["per_class"][i][name] for i in ids] == pytest.approx(values)
@@ -107,7 +107,9 @@ def test_intervals_cover_the_truth_about_95_times_in_100(rows, shares, skill):
     joint = np.array(shares)[:, None] * (skill * np.eye(classes) + (1 - skill) / classes)
     cells = np.divmod(np.arange(classes**2), classes)
     truth = reference_scores(*cells, joint.ravel())
-    per_class = reference.precision_recall_fscore_support(*cells, sample_weight=joint.ravel())
+    per_class = reference.precision_recall_fscore_support(
+        *cells, average=None, sample_weight=joint.ravel()
+    )
     truth |= {name: per_class[i][-1] for i, name in enumerate(PER_CLASS)}
     random, covered = np.random.default_rng(0), dict.fromkeys(truth, 0)
 
@@ -184,7 +186,7 @@ def test_calibration_error_measures_overconfidence():
     assert calibration(confidence, honest)["expected_calibration_error"] < 0.01
     assert found["expected_calibration_error"] == pytest.approx(0.2, abs=0.01)
     assert found["interval"] == pytest.approx([0.2, 0.2], abs=0.012)
-    accuracies, _ = calibration_curve(boastful, confidence, n_bins=BINS)
+    accuracies, _ = calibration_curve(boastful, confidence, n_bins=BINS, strategy="uniform")
     assert [each["accuracy"] for each in found["bins"]] == pytest.approx(accuracies)
 
 

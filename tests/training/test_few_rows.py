@@ -181,7 +181,7 @@ def test_the_probe_is_logistic_regression_and_cross_validation_leaks_no_repeat()
     kernel, bias = fit_probe(features, labels, np.zeros((20, 3)))
     centred = (features - features.mean(axis=0)) / features.var(axis=0).sum() ** 0.5
     inputs = np.column_stack([centred, np.full(90, 0.3)])
-    expected = LogisticRegression(C=1 / 0.3, fit_intercept=False, tol=1e-8).fit(inputs, labels)
+    expected = LogisticRegression(alpha=0.3, fit_intercept=False, tol=1e-8).fit(inputs, labels)
     found = special.softmax(features @ kernel + bias, axis=1)
     np.testing.assert_allclose(found, expected.predict_proba(inputs), atol=0.005)
 
