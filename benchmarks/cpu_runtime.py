@@ -7,6 +7,7 @@ from benchmarks import data_sets
 from benchmarks.processes import in_rounds, measure, print_rates, print_table
 from benchmarks.workspace import Workspace
 from bert_tf.artifacts.stored_model import find_model
+from bert_tf.inference.onnx_backend import MODEL_FILE
 
 # Students were tuned on the first alone.
 TEXTS = {"ecisa": 512, "chnsenticorp": 160, "weibo_covid": 256, "thucnews": 512}
@@ -21,7 +22,7 @@ def int8(name: str, space: Workspace) -> None:
         export = find_model(exports[title])
         assert export.export
         shares = (f"{export.export.checks[key]:.1%}" for key in ("agreement", "float32_share"))
-        size = os.path.getsize(export.weights_path()) / 1e6
+        size = os.path.getsize(export.path(MODEL_FILE)) / 1e6
         rows.append((title, f"{measured.seconds:.0f}", *shares, f"{size:.0f}"))
     print_table([name, "seconds to train", "the run's labels", "in float32", "MB"], rows)
     for split in ("dev", "test"):
