@@ -372,6 +372,7 @@ def distill(
     unlabelled_file: Source = None,
     max_loss: float | None = None,
     layers: int | None = None,
+    ask_teacher: bool = True,
     learning_rate: float = 0.0001,
     num_train_epochs: float | None = None,
     progress: Progress = QUIET,

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from bert_tf.analysis.answers import Answers, seen_in_training, timed
-from bert_tf.artifacts import storage
 from bert_tf.artifacts.scorers import Difference, paired_differences, scorer_for
 from bert_tf.artifacts.several_columns import SeveralColumns
 from bert_tf.artifacts.stored_model import StoredModel, find_model
@@ -71,7 +70,7 @@ class Comparison:
 
 def compare_models(options: CompareOptions, progress: Progress) -> Comparison:
     stored = list(map(find_model, options.models))
-    sizes = [storage.size(model.weights_path()) for model in stored]
+    sizes = [model.weights_bytes() for model in stored]
     target, every = (_common_target(stored, x) for x in (set.intersection, set.union))
     reader = dataclasses.replace(stored[0], task=dataclasses.replace(stored[0].task, target=every))
     test_set = load_test_set([reader, *stored[1:]], options, progress)

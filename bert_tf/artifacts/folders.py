@@ -88,8 +88,8 @@ RUN = FolderKind(
     "a run",
     "run.json",
     "recipe",
-    r"model\.safetensors|bert_config\.json|train_text_hashes(\.\w+)?\.npy|reference\.npz|state|"
-    + _TEXT_FILES,
+    r"(model|teacher)\.safetensors|bert_config\.json|train_text_hashes(\.\w+)?\.npy|"
+    rf"reference\.npz|state|{_TEXT_FILES}",
     (migrations.run_1_to_2,),
 )
 PRETRAINING = FolderKind("pre-training", "pretrain.json", "recipe", rf"{RUN.other_files}|corpus")

@@ -19,7 +19,7 @@ from bert_tf.artifacts.task import Task
 from bert_tf.errors import UsageError
 from bert_tf.progress import Progress
 
-WEIGHTS_FILE = "model.safetensors"
+WEIGHTS_FILE, TEACHER_FILE = "model.safetensors", "teacher.safetensors"
 
 # Hashes of texts, by the --clean that they were hashed under. A run's ancestors may have others.
 TextHashes = Mapping[str, np.ndarray]
@@ -61,6 +61,15 @@ class StoredModel:
     def extra_path(self, name: str) -> str:
         """Of a file that a run and its exports both have."""
         return self.path(storage.join(EXTRAS_FOLDER, name) if self.export else name)
+
+    @property
+    def asks_teacher(self) -> bool:
+        return bool(self.metadata.exits and self.metadata.exits.teacher_layers)
+
+    def weights_bytes(self) -> int:
+        own = storage.size(self.weights_path())
+        is_apart = self.asks_teacher and not self.export
+        return own + (storage.size(self.path(TEACHER_FILE)) if is_apart else 0)
 
     def weights_path(self) -> str:
         """A run's file of weights, or an export's whole folder."""

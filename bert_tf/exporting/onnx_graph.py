@@ -34,6 +34,8 @@ class Network:
     head: str
     task: Task
     exits: Exits | None = None
+    teacher: "Network | None" = None  # The last exit. Its embeddings are the student's.
+    scope: str = ""  # Before the names of its products.
 
 
 class Arithmetic:
@@ -52,6 +54,10 @@ class _Padding:
     """Between [batch, length] and [tokens]. It is put back only around attention."""
 
     def __init__(self, g: Graph, input_mask: str, heads: int) -> None:
+        self._graph, self._heads = g, heads
+        self.in_whole: str | None = (
+            None  # Of a part of the batch: its tokens' numbers in the whole.
+        )
         self.mask, flat = input_mask, g("Reshape", input_mask, [-1])
         self.real = g("Reshape", g("NonZero", flat), [-1])  # [tokens], places in the flat batch
         numbers = g("Max", g("Sub", g("CumSum", flat, 0), 1), 0)
@@ -66,11 +72,19 @@ class _Padding:
         row, column = (g("Unsqueeze", g(op, self.real, length), [1]) for op in ("Div", "Mod"))
         self.from_heads = g("Add", g("Mul", g("Add", g("Mul", row, heads), head), length), column)
 
+    def of_rows(self, rows: str) -> "tuple[_Padding, str]":
+        """That part of the batch, and its tokens' numbers here."""
+        g = self._graph
+        part = _Padding(g, g("Gather", self.mask, rows), self._heads)
+        tokens = g("Gather", g("Reshape", g("Gather", self.padded, rows), [-1]), part.real)
+        part.in_whole = g("Gather", self.in_whole, tokens) if self.in_whole else tokens
+        return part, tokens
+
 
 class _Encoder:
     def __init__(self, graph: Graph, network: Network, arithmetic: Arithmetic) -> None:
         self._graph, self._arithmetic = graph, arithmetic
-        self._tensors, self._config = network.tensors, network.config
+        self._tensors, self._config, self._scope = network.tensors, network.config, network.scope
 
     def embed(self, padding: _Padding) -> str:
         g, scope = self._graph, "bert/embeddings"
@@ -123,7 +137,7 @@ class _Encoder:
             np.hstack([self._tensors[f"{scope}/{name}"] for scope in scopes])
             for name in ("kernel", "bias")
         )
-        return self._arithmetic.product(self._graph, scopes[0], values, kernel, bias)
+        return self._arithmetic.product(self._graph, self._scope + scopes[0], values, kernel, bias)
 
     def _output(self, values: str, residual: str, scope: str) -> str:
         return self._add_and_norm(self._product(values, f"{scope}/dense"), residual, scope)
@@ -139,9 +153,9 @@ def _dense(g: Graph, tensors: Tensors, values: str, scope: str) -> str:
     return g("Add", g("MatMul", values, tensors[f"{scope}/kernel"]), tensors[f"{scope}/bias"])
 
 
-def _lstm_head(g: Graph, tensors: Tensors, tokens: str, attention: bool) -> str:
+def _lstm_head(g: Graph, tensors: Tensors, tokens: str, mask: str, attention: bool) -> str:
     """[length, batch, hidden] -> [batch, 2 × units]."""
-    lengths = g("Cast", g("ReduceSum", "input_mask", [1], keepdims=0), to=TensorProto.INT32)
+    lengths = g("Cast", g("ReduceSum", mask, [1], keepdims=0), to=TensorProto.INT32)
 
     def gates(layer: int, name: str) -> np.ndarray:
         """Both directions, with Keras' gate order (i, f, c, o) turned into ONNX's (i, o, f, c)."""
@@ -159,7 +173,7 @@ def _lstm_head(g: Graph, tensors: Tensors, tokens: str, attention: bool) -> str:
         return g("Reshape", g("Transpose", last, perm=[1, 0, 2]), [0, -1])
     inner = g("Tanh", _dense(g, tensors, tokens, "head/attention_hidden"))
     scores = _dense(g, tensors, inner, "head/attention_score")  # [length, batch, 1]
-    real = g("Unsqueeze", g("Cast", g("Transpose", "input_mask"), to=TensorProto.BOOL), [2])
+    real = g("Unsqueeze", g("Cast", g("Transpose", mask), to=TensorProto.BOOL), [2])
     weights = g("Softmax", g("Where", real, scores, MASKED), axis=0)
     return g("ReduceSum", g("Mul", tokens, weights), [0], keepdims=0)
 
@@ -191,7 +205,7 @@ def _activate(g: Graph, target: Target, logits: str) -> str:
     return g(target.activation.capitalize(), g("Div", logits, float(target.temperature)))
 
 
-def _exit_share(g: Graph, exits: Exits, target: Target, logits: str) -> str:
+def _exit_share(g: Graph, exits: Exits, target: Target, logits: str, index: int) -> str:
     """As `Exits.share`."""
     margins = []
     for each, own, _ in target.parts:
@@ -200,7 +214,7 @@ def _exit_share(g: Graph, exits: Exits, target: Target, logits: str) -> str:
             margins.append(g("ReduceMin", g("Abs", values), axes=[1]))
         else:
             margins.append(g("MatMul", g("TopK", values, [2], outputs=2)[0], [[1.0], [-1.0]]))
-    beyond = g("Sub", g("Min", *margins), exits.margin)
+    beyond = g("Sub", g("Min", *margins), exits.margin_at(index))
     return g("Clip", g("Add", g("Div", beyond, RAMP), 1.0), 0.0, 1.0)
 
 
@@ -208,43 +222,49 @@ def _last_logits(g: Graph, tensors: Tensors, features: str) -> str:
     return g("Gemm", features, tensors[HEAD_WEIGHTS], tensors[HEAD_BIAS], transB=1)
 
 
-def _logits_from(
-    g: Graph,
-    network: Network,
-    encoder: _Encoder,
-    index: int,
-    hidden: str,
-    padding: _Padding,
-    earlier: str | None = None,
-) -> str:
-    """From layer `index` up. A text that leaves at an exit is in no later layer's batch.
+@dataclasses.dataclass(frozen=True)
+class _Classifier:
+    graph: Graph
+    network: Network
+    arithmetic: Arithmetic
+    embedded: str  # The whole batch's tokens.
 
-    `earlier` is the sum of the exits' logits so far, where the last answers with their mean.
-    """
-    tensors, exits = network.tensors, network.exits or Exits(network.config.num_hidden_layers)
-    is_last = index == exits.layers - 1
-    hidden = encoder.layer(index, hidden, padding, is_last and network.head == "dense")
-    if is_last:
-        own = _last_logits(g, tensors, _features(g, network, hidden, padding))
-        return g("Div", g("Add", own, earlier), float(exits.layers)) if earlier else own
-    if exits.averaged or exits.margin is not None:
-        own = _dense(g, tensors, _features(g, network, hidden, padding), f"head/exit_{index}")
-    if exits.averaged:
-        earlier = g("Add", earlier, own) if earlier else own
-    if exits.margin is None:
-        return _logits_from(g, network, encoder, index + 1, hidden, padding, earlier)
-    share = _exit_share(g, exits, network.task.target, own)
-    rows = g("Reshape", g("NonZero", g("Less", g("Reshape", share, [-1]), 1.0)), [-1])
+    def logits_from(
+        self, index: int, hidden: str, padding: _Padding, earlier: str | None = None
+    ) -> str:
+        """From layer `index` up. A text that leaves at an exit is in no later layer's batch.
 
-    def with_later_layers() -> str:
-        rest = _Padding(g, g("Gather", padding.mask, rows), network.config.num_attention_heads)
-        tokens = g("Gather", g("Reshape", g("Gather", padding.padded, rows), [-1]), rest.real)
-        kept, sums = g("Gather", hidden, tokens), earlier and g("Gather", earlier, rows)
-        later = _logits_from(g, network, encoder, index + 1, kept, rest, sums)
-        pull = g("Mul", g("Gather", share, rows), g("Sub", g("Gather", own, rows), later))
-        return g("ScatterND", own, g("Unsqueeze", rows, [1]), g("Add", later, pull))
+        `earlier` is the sum of the exits' logits so far, where the last answers with their mean.
+        """
+        g, network, tensors = self.graph, self.network, self.network.tensors
+        exits = network.exits or Exits(network.config.num_hidden_layers)
+        is_top, encoder = index == exits.layers - 1, _Encoder(g, network, self.arithmetic)
+        hidden = encoder.layer(index, hidden, padding, is_top and network.head == "dense")
+        if is_top:
+            own = _last_logits(g, tensors, _features(g, network, hidden, padding))
+        elif exits.averaged or exits.margin is not None:
+            own = _dense(g, tensors, _features(g, network, hidden, padding), f"head/exit_{index}")
+        if index == exits.count - 1:
+            return g("Div", g("Add", own, earlier), float(exits.count)) if earlier else own
+        if exits.averaged:
+            earlier = g("Add", earlier, own) if earlier else own
+        if exits.margin is None:
+            return self.logits_from(index + 1, hidden, padding, earlier)
+        share = _exit_share(g, exits, network.task.target, own, index)
+        rows = g("Reshape", g("NonZero", g("Less", g("Reshape", share, [-1]), 1.0)), [-1])
 
-    return g.either(g("Greater", g("Size", rows), 0), with_later_layers, own)
+        def with_later_layers() -> str:
+            rest, tokens = padding.of_rows(rows)
+            if is_top and network.teacher:
+                teacher = dataclasses.replace(self, network=network.teacher)
+                later = teacher.logits_from(0, g("Gather", self.embedded, rest.in_whole), rest)
+            else:
+                kept, sums = g("Gather", hidden, tokens), earlier and g("Gather", earlier, rows)
+                later = self.logits_from(index + 1, kept, rest, sums)
+            pull = g("Mul", g("Gather", share, rows), g("Sub", g("Gather", own, rows), later))
+            return g("ScatterND", own, g("Unsqueeze", rows, [1]), g("Add", later, pull))
+
+        return g.either(g("Greater", g("Size", rows), 0), with_later_layers, own)
 
 
 def _features(g: Graph, network: Network, hidden: str, padding: _Padding) -> str:
@@ -257,15 +277,15 @@ def _features(g: Graph, network: Network, hidden: str, padding: _Padding) -> str
         tokens, mask_id = g("Gather", hidden, padding.padded), network.task.text.vocabulary.mask_id
         return _label_words_head(g, tensors, network.config, tokens, mask_id)
     tokens = g("Gather", hidden, g("Transpose", padding.padded))
-    return _lstm_head(g, tensors, tokens, head == "bilstm_attention")
+    return _lstm_head(g, tensors, tokens, padding.mask, head == "bilstm_attention")
 
 
 def lay_out(network: Network, arithmetic: Arithmetic) -> Graph:
     """Its last node gives the target's outputs."""
     g, target = Graph(), network.task.target
-    encoder = _Encoder(g, network, arithmetic)
     padding = _Padding(g, "input_mask", network.config.num_attention_heads)
-    logits = _logits_from(g, network, encoder, 0, encoder.embed(padding), padding)
+    embedded = _Encoder(g, network, arithmetic).embed(padding)
+    logits = _Classifier(g, network, arithmetic, embedded).logits_from(0, embedded, padding)
     parts = [
         _activate(g, each, g("Slice", logits, [own.start], [own.stop], [1]))
         for each, own, _ in target.parts

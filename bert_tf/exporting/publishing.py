@@ -149,10 +149,12 @@ def _write_onnx(
         from bert_tf.exporting import int8_export, onnx_graph
         from bert_tf.inference.onnx_backend import MODEL_FILE
 
-    head, exits = run.metadata.options.head, run.metadata.exits
-    network = onnx_graph.Network(
-        run.answering_tensors(), run.answering_config, head, run.task, exits
-    )
+    def network_of(run: Run, scope: str = "") -> onnx_graph.Network:
+        teacher = network_of(run.teacher, "teacher/") if run.teacher else None
+        own = run.answering_tensors(), run.answering_config, run.metadata.options.head
+        return onnx_graph.Network(*own, run.task, run.metadata.exits, teacher, scope)
+
+    network = network_of(run)
     if dev:
         examples = Examples.from_sequences(LibraryEncoder(run.task.text)(*samples))
         return int8_export.write_int8(run, network, folder, dev, examples, progress)

@@ -80,6 +80,15 @@ class _Recorder(Arithmetic):
 
 def calibrated_int8(network: Network, examples: Examples, scratch_path: str) -> Int8:
     """The scales come from what each product is given for these examples."""
+    products: dict[str, Quantized] = {}
+    for each in filter(None, (network, network.teacher)):
+        products |= _calibrated_products(each, examples, scratch_path)
+    return Int8(products)
+
+
+def _calibrated_products(
+    network: Network, examples: Examples, scratch_path: str
+) -> dict[str, Quantized]:
     recorder = _Recorder()
     graph = lay_out(dataclasses.replace(network, exits=None), recorder)  # All reach every layer.
     outputs = [helper.make_tensor_value_info(x, TensorProto.FLOAT, None) for x in recorder.outputs]
@@ -93,7 +102,7 @@ def calibrated_int8(network: Network, examples: Examples, scratch_path: str) -> 
     for path in (scratch_path, f"{scratch_path}.data"):
         storage.remove(path)
     by_product = zip(recorder.products.items(), zip(*batches, strict=True), strict=True)
-    return Int8({name: _quantized(name, *own, np.stack(seen)) for (name, own), seen in by_product})
+    return {name: _quantized(name, *own, np.stack(seen)) for (name, own), seen in by_product}
 
 
 def _quantized(name: str, kernel: np.ndarray, bias: np.ndarray, seen: np.ndarray) -> Quantized:

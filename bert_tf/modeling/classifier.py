@@ -13,6 +13,7 @@ from bert_tf.modeling.encoder import BertEncoder
 from bert_tf.modeling.heads import LSTM_DROPOUT, BiLstmHead, ExitsHead, LabelWordsHead
 from bert_tf.modeling.kernels import PLAIN, Kernels
 from bert_tf.modeling.layers import dense
+from bert_tf.modeling.tokens import mask_of
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 
@@ -23,7 +24,7 @@ class BertClassifier(keras.Model):
     The `dense` head is Google's: [CLS], the pooler with its tanh, dropout, the last layer.
     `seed` draws the new layers. `initializer="zeros"` saves drawing an encoder that will be loaded.
     With the `exits` head, `blend` says which layer answers, and training gives every layer's
-    logits, [layers, examples, classes].
+    logits, [layers, examples, classes]. A `teacher` is the last exit.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class BertClassifier(keras.Model):
         self.num_labels = num_labels
         self.encoder = BertEncoder(config, initializer, dtype=self.dtype_policy, name="bert")
         self._blend = blend
+        self.teacher: BertClassifier | None = None
         self.head: BiLstmHead | LabelWordsHead | ExitsHead | None = None
         if head == "label_words":
             self.head = LabelWordsHead(config, mask_id)
@@ -70,6 +72,15 @@ class BertClassifier(keras.Model):
         if self._blend:
             blend = self._blend()
             self._through_exits(inputs, blend.add, kernels=kernels)
+            if teacher := self.teacher:
+                rest = {**inputs, "input_mask": mask_of(inputs, blend.is_open)}
+                blend.add(
+                    ops.cond(  # Even with no tokens, its layers would read all their weights.
+                        ops.any(blend.is_open),
+                        lambda: teacher(rest, kernels=kernels),
+                        lambda: ops.zeros_like(blend.logits),
+                    )
+                )
             return blend.logits
         features, _ = self.features(inputs, training, seeds, kernels)
         rate = self.head.dropout if self.head else self.config.hidden_dropout_prob

@@ -10,7 +10,7 @@ from bert_tf.modeling.config import BertConfig
 from bert_tf.modeling.dropout import Dropout, is_static
 from bert_tf.modeling.kernels import PLAIN, Kernels
 from bert_tf.modeling.layers import Embeddings, TransformerLayer, dense, random_initializer
-from bert_tf.modeling.tokens import AllTokens, RealTokens
+from bert_tf.modeling.tokens import AllTokens, RealTokens, mask_of
 
 
 class BertEncoder(keras.Model):
@@ -104,15 +104,8 @@ class BertEncoder(keras.Model):
             attentions.append(weights)
             goes_on = after_layer(tokens.to_rows(hidden)) if after_layer else None
             if goes_on is not None and not static:
-                if "lengths" in inputs:  # A filler starts where another example does.
-                    goes_on = ops.logical_and(goes_on, inputs["lengths"] > 0)
+                earlier, tokens = tokens, RealTokens(mask_of(inputs, goes_on), *layout, kernels)
                 places = ops.arange(rows * width, dtype="int32")
-                by_start = ops.scatter(starts[:, None], ops.cast(goes_on, "int32"), (rows * width,))
-                kept = ops.take(by_start, places - ops.reshape(position_ids, (-1,)))
-                earlier, tokens = (
-                    tokens,
-                    RealTokens(mask * ops.reshape(kept, (rows, width)), *layout, kernels),
-                )
                 hidden = earlier.at(hidden, tokens.from_places(places))
 
         if only_at is not None:

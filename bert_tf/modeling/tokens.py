@@ -1,5 +1,6 @@
 """Converts between flat tokens, which most of a layer works on, and the rows of attention."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from keras import ops
@@ -7,6 +8,19 @@ from keras import ops
 from bert_tf.modeling.kernels import Kernels
 
 MASKED = -1e9  # Never added in float16, which it would overflow.
+
+
+def mask_of(inputs: Mapping[str, Any], chosen: Any) -> Any:
+    """The batch's `input_mask`, with the examples that are not `chosen` turned into padding."""
+    mask, chosen = inputs["input_mask"], ops.cast(chosen, "int32")
+    if "starts" not in inputs:
+        return mask * chosen[:, None]
+    if "lengths" in inputs:  # A filler starts where another example does.
+        chosen = chosen * ops.cast(inputs["lengths"] > 0, "int32")
+    rows, width = ops.shape(mask)
+    by_start = ops.scatter(inputs["starts"][:, None], chosen, (rows * width,))
+    places = ops.reshape(ops.arange(rows * width, dtype="int32"), (rows, width))
+    return mask * ops.take(by_start, places - inputs["position_ids"])
 
 
 class AllTokens:

@@ -22,6 +22,9 @@ class DistillOptions(ReaderOptions, borrowed(_SHARED)):  # type: ignore[misc]
     layers: int | None = flag(
         "a student of just this many, with the teacher's head and no early exit", None, POSITIVE
     )
+    ask_teacher: bool = flag(
+        "let a copy of the teacher answer the hardest texts; false keeps the model small", True
+    )
     learning_rate: float = flag("peak learning rate", 1e-4, POSITIVE)
     num_train_epochs: float | None = flag(
         "passes over the texts (default: 2, or more for few texts)", None, POSITIVE

@@ -3,18 +3,21 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from bert_tf.artifacts import storage
 from bert_tf.artifacts.exits import Blend, Exits
+from bert_tf.artifacts.stored_model import TEACHER_FILE
 from bert_tf.artifacts.target import Target
 from bert_tf.data.examples import Examples
 from bert_tf.data.reference import Reference
 from bert_tf.data.sampler import sequential_sampler
 from bert_tf.options.distill import DistillOptions
+from bert_tf.pretrained.safetensors_file import write_safetensors
 from bert_tf.progress import Progress
 from bert_tf.training.devices import Devices
 from bert_tf.training.evaluator import Evaluator
@@ -23,74 +26,133 @@ from bert_tf.training.run import Run, holding
 _MARGINS = np.arange(6, 0, -0.25).tolist()  # From the most careful.
 _AS_GOOD = 0.001  # Where no choice reaches the mark, this near to the best will do.
 _ALLOWANCE_USED = 0.9  # The rest is left for int8's rounding.
+_TEACHERS_PRICE = 1.25  # It about triples a model's size, so it must save a fifth of the work.
+
+
+class Teacher(NamedTuple):
+    layers: int
+    head: str
+    logits: np.ndarray  # For dev.
 
 
 class Choice(NamedTuple):
     exits: Exits
+    logits: np.ndarray
     mean_layers: float  # That a token passes through.
+    teachers_share: float  # Of the texts.
+
+    @property
+    def cost(self) -> float:
+        return self.mean_layers * (_TEACHERS_PRICE if self.exits.teacher_layers else 1)
+
+
+class _Scored(NamedTuple):
+    exits: Exits
+    cost: float
     score: float  # The least of its own and those of more careful margins.
 
 
 def with_exits(
     student: Run,
+    teacher: Run,
+    teacher_logits: np.ndarray,
     dev: Examples,
-    teacher_score: float,
     options: DistillOptions,
     devices: Devices,
     progress: Progress,
 ) -> Run:
     """The weights stay as they are, so that a finished student can choose again."""
-    target, layers = student.task.target, student.config.num_hidden_layers
+    target, theirs = student.task.target, teacher.task.target
+    predicted, _ = theirs.decode(theirs.activate(teacher_logits))
+    score = theirs.answer_scores(predicted, dev.labels)[theirs.selection_score]
+    marks = [score - share * options.allowed_loss for share in (_ALLOWANCE_USED, 1)]
+    last, head = None, teacher.metadata.options.head
+    # Label words need a template that the student's texts lack, and exits do not nest.
+    if options.ask_teacher and head not in ("label_words", "exits"):
+        last = Teacher(teacher.config.num_hidden_layers, head, teacher_logits)
+    by_exit = _every_exit(student, dev, options.eval_batch_size, devices)
+    exits, logits, mean_layers, teachers_share = choose_exits(by_exit, last, dev, target, marks)
+    assert student.metadata.best
+    best = dataclasses.replace(student.metadata.best, dev=target.scores(logits, dev.labels))
+    student = student.updated(exits=exits, best=best)
+    student = student.with_target(target.calibrated(logits, dev.labels))
+    with holding(student.folder, devices):
+        if devices.is_chief:
+            _store(student, teacher, logits, dev)
+        devices.from_each_worker(0)
+    progress.note(f"Dev texts take {mean_layers:.1f} layers on average. It has {exits.layers}.")
+    if student.asks_teacher:
+        progress.note(
+            f"A copy of the teacher answers the hardest {teachers_share:.1%}. For a smaller model "
+            "without it, give --ask_teacher=false."
+        )
+    return student
+
+
+def _every_exit(student: Run, dev: Examples, batch_size: int, devices: Devices) -> np.ndarray:
+    """[layers, examples, width]"""
+    layers = student.config.num_hidden_layers
     with devices.failures_explained():
         with devices.strategy.scope():
             model = student.updated(exits=None).load_model(devices.precision)
         flat = Evaluator(
             lambda inputs: tf.concat(tf.unstack(model.every_exit(inputs)), axis=1),
-            *(layers * target.width, sequential_sampler(dev), options.eval_batch_size, devices),
+            *(layers * student.task.target.width, sequential_sampler(dev), batch_size, devices),
         ).outputs()
-    by_exit = np.stack(np.split(flat, layers, axis=1))
-    marks = [teacher_score - share * options.allowed_loss for share in (_ALLOWANCE_USED, 1)]
-    exits, mean_layers, _ = choose_exits(by_exit, dev, target, marks)
-    logits, _ = _answers(exits, by_exit, target, dev.lengths)
-    assert student.metadata.best
-    best = dataclasses.replace(student.metadata.best, dev=target.scores(logits, dev.labels))
-    student = student.updated(exits=exits, best=best)
-    student = student.with_target(target := target.calibrated(logits, dev.labels))
-    with holding(student.folder, devices):
-        if devices.is_chief:
-            if reference := Reference.read(student):
-                answers, _ = target.decode(target.activate(logits))
-                reference.with_dev(dev.labels, answers).write(student.folder)
-            student.write_record()
-        devices.from_each_worker(0)
-    progress.note(
-        f"Dev texts take {mean_layers:.1f} layers on average, and at most {exits.layers}."
-    )
-    return student
+    return np.stack(np.split(flat, layers, axis=1))
+
+
+def _store(student: Run, teacher: Run, logits: np.ndarray, dev: Examples) -> None:
+    """In such an order that run.json never counts on a copy that is not there."""
+    target, copy = student.task.target, student.path(TEACHER_FILE)
+    if student.asks_teacher:
+        write_safetensors(teacher.answering_tensors(), copy)
+    if reference := Reference.read(student):
+        answers, _ = target.decode(target.activate(logits))
+        reference.with_dev(dev.labels, answers).write(student.folder)
+    student.write_record()
+    if not student.asks_teacher:
+        storage.remove(copy)
 
 
 def choose_exits(
-    by_exit: np.ndarray, dev: Examples, target: Target, marks: Sequence[float]
+    by_exit: np.ndarray,
+    teacher: Teacher | None,
+    dev: Examples,
+    target: Target,
+    marks: Sequence[float],
 ) -> Choice:
     """For the first mark that can be reached. `by_exit` is [layers, examples, width]."""
-    choices = []
-    for layers, averaged in itertools.product(range(1, len(by_exit) + 1), (False, True)):
+
+    def tried(exits: Exits) -> Choice:
+        blend, mean_layers, goes_on = Blend(exits, target), 0.0, np.ones(len(dev), bool)
+        for logits in by_exit[: exits.layers]:
+            mean_layers += float(np.average(goes_on, weights=dev.lengths))
+            goes_on = goes_on if (still := blend.add(logits)) is None else still
+        if not (teacher and exits.teacher_layers):
+            return Choice(exits, blend.logits, mean_layers, 0)
+        mean_layers += teacher.layers * float(np.average(goes_on, weights=dev.lengths))
+        blend.add(teacher.logits)
+        return Choice(exits, blend.logits, mean_layers, float(goes_on.mean()))
+
+    found = []
+    for series in _series(len(by_exit), teacher, target):
         score = math.inf  # A bold margin that outdoes a careful one has only been lucky.
-        for margin in (None, *(_MARGINS if target.has_confidence and layers > 1 else ())):
-            exits = Exits(layers, margin, averaged)
-            logits, mean_layers = _answers(exits, by_exit, target, dev.lengths)
-            score = min(score, target.scores(logits, dev.labels)[target.selection_score])
-            choices.append(Choice(exits, mean_layers, score))
-    best = max(choice.score for choice in choices)
+        for choice in map(tried, series):
+            score = min(score, target.scores(choice.logits, dev.labels)[target.selection_score])
+            if not teacher or choice.mean_layers < teacher.layers:
+                found.append(_Scored(choice.exits, choice.cost, score))
+    best = max(x.score for x in found)
     mark = next(mark for mark in (*marks, best - _AS_GOOD) if mark <= best)
-    return min((x for x in choices if x.score >= mark), key=lambda x: x.mean_layers)
+    return tried(min((x for x in found if x.score >= mark), key=lambda x: x.cost).exits)
 
 
-def _answers(
-    exits: Exits, by_exit: np.ndarray, target: Target, lengths: np.ndarray
-) -> tuple[np.ndarray, float]:
-    blend, mean_layers, goes_on = Blend(exits, target), 0.0, None
-    for logits in by_exit[: exits.layers]:
-        mean_layers += 1 if goes_on is None else float(np.average(goes_on, weights=lengths))
-        goes_on = blend.add(logits)
-    return blend.logits, mean_layers
+def _series(most_layers: int, teacher: Teacher | None, target: Target) -> Iterator[list[Exits]]:
+    """In each, only the margin differs, from the most careful."""
+    margins = _MARGINS if target.has_confidence else []
+    for layers in range(1, most_layers + 1):
+        for averaged, falling in itertools.product((False, True), repeat=2):
+            early = [Exits(layers, x, averaged, falling) for x in margins if layers > 1]
+            yield [Exits(layers, None, averaged), *early]
+        if teacher:
+            yield [Exits(layers, x, False, False, teacher.layers, teacher.head) for x in margins]

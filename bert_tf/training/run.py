@@ -18,6 +18,7 @@ from bert_tf.artifacts.folders import RUN, FolderKind
 from bert_tf.artifacts.metadata import RunMetadata
 from bert_tf.artifacts.packages import installed_versions
 from bert_tf.artifacts.stored_model import (
+    TEACHER_FILE,
     WEIGHTS_FILE,
     StoredModel,
     TextHashes,
@@ -124,6 +125,16 @@ class Run(StoredModel):
             lowest_layers(tensors, self.metadata.exits.layers) if self.metadata.exits else tensors
         )
 
+    @property
+    def teacher(self) -> "Run | None":
+        """A student's own copy, if it passes hard texts on."""
+        if not (exits := self.metadata.exits) or not exits.teacher_layers:
+            return None
+        options = dataclasses.replace(self.metadata.options, head=exits.teacher_head)  # type: ignore[arg-type]
+        config = dataclasses.replace(self.config, num_hidden_layers=exits.teacher_layers)
+        metadata = dataclasses.replace(self.metadata, options=options, exits=None)
+        return _CopiedTeacher(self.folder, self.task, metadata, config)
+
     def new_model(self, precision: str) -> BertClassifier:
         """With a fresh head, and the encoder still to be loaded."""
         options, target, exits = self.metadata.options, self.task.target, self.metadata.exits
@@ -139,7 +150,20 @@ class Run(StoredModel):
         model = self.new_model(precision)
         load_encoder(model.encoder, tensors, path)
         load_head(model, tensors, path)
+        del tensors
+        if teacher := self.teacher:
+            model.teacher = teacher.load_model(precision)
         return model
+
+
+class _CopiedTeacher(Run):
+    def weights_path(self) -> str:
+        if not storage.exists(path := self.path(TEACHER_FILE)):
+            raise UsageError(
+                f"{self.folder} lacks {TEACHER_FILE}, which answers for its hardest texts. Copy "
+                "the whole folder, or run its distill command again."
+            )
+        return path
 
 
 def open_run(path: str, progress: Progress) -> Run:

@@ -2,6 +2,7 @@ import dataclasses
 import shutil
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 import tensorflow as tf
@@ -9,11 +10,13 @@ from scipy import special, stats
 from sklearn.metrics import f1_score
 
 from bert_tf import api, distill
+from bert_tf.artifacts.exits import Exits
 from bert_tf.artifacts.target import SingleLabel
 from bert_tf.data.dataset import open_dataset
 from bert_tf.data.packing import pack
 from bert_tf.errors import Stopped, UsageError
 from bert_tf.pretrained.safetensors_file import read_safetensors
+from bert_tf.training.early_exit import choose_exits
 from bert_tf.training.losses import teacher_losses
 from bert_tf.training.run import Run
 from bert_tf.training.tasks.distill import initial_student
@@ -134,3 +137,23 @@ def test_another_max_loss_chooses_again_without_training(distilled, tiny_run, tm
     assert "already finished" in "".join(heard.notes) and again.run.metadata.exits.layers == 1
     with pytest.raises(UsageError, match="Leave out that or --layers"):
         api.distill(tiny_run, copy, layers=1, max_loss=0.5)
+
+
+def test_a_student_keeps_its_teacher_only_while_it_asks_it(
+    distilled, tiny_run, tmp_path, monkeypatch
+):
+    def asking_if_allowed(by_exit, teacher, *rest):
+        found = choose_exits(by_exit, None, *rest)
+        return found._replace(exits=Exits(1, 99.0, teacher_layers=2)) if teacher else found
+
+    monkeypatch.setattr("bert_tf.training.early_exit.choose_exits", asking_if_allowed)
+    folder = shutil.copytree(distilled, tmp_path / "student")
+    teacher = shutil.copytree(tiny_run, tmp_path / "teacher")
+    assert api.distill(teacher, folder, **FLAGS).agreement == 1
+    shutil.rmtree(teacher)
+    export = api.export(folder, tmp_path / "int8", format="onnx", quantize="int8")
+    assert export.checks["agreement"] > 0.95
+    weights = onnx.load(f"{export.folder}/model.onnx").graph.initializer
+    assert sum(x.data_type == onnx.TensorProto.INT8 for x in weights) == 1 + 4 + 4 + 5
+    assert not api.distill(tiny_run, folder, **FLAGS, ask_teacher=False).run.asks_teacher
+    assert not (folder / "teacher.safetensors").exists()

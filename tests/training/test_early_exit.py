@@ -8,14 +8,16 @@ import pytest
 import tensorflow as tf
 
 from bert_tf import api
+from bert_tf.analysis.explanation import Explainer
 from bert_tf.artifacts.exits import Exits
 from bert_tf.artifacts.target import SingleLabel
 from bert_tf.data.examples import Examples
 from bert_tf.data.packing import pack
 from bert_tf.errors import UsageError
-from bert_tf.pretrained.weights import load_encoder
+from bert_tf.pretrained.safetensors_file import write_safetensors
+from bert_tf.pretrained.weights import load_encoder, model_tensors, model_variables
 from bert_tf.text.settings import Sequences
-from bert_tf.training.early_exit import choose_exits
+from bert_tf.training.early_exit import Teacher, choose_exits
 from bert_tf.training.run import Run
 from tests import support
 
@@ -35,24 +37,29 @@ def student(run_of_kind, tmp_path_factory):
     for layer in (*model.head.exits, model.logits):
         layer.kernel.assign(rng.normal(0, 1, layer.kernel.shape))
     run.write_weights(model)
-    run.updated(exits=Exits(3, 0.4, averaged=True)).write_record()
+    run.updated(exits=Exits(3, 0.4, averaged=True, falling=True)).write_record()
     return Run.open(folder), model
+
+
+def _checked_exports(run, expected, folder):
+    exports = [api.export(run, folder / x, format=x) for x in ("saved_model", "onnx")]
+    for model in map(api.load, (run, *exports)):
+        np.testing.assert_allclose(model.probabilities(TEXTS), expected, atol=1e-4)
+        alone = np.concatenate([model.probabilities(text) for text in TEXTS])
+        np.testing.assert_allclose(alone, expected, atol=1e-4)
+    return exports
 
 
 def test_every_form_gives_the_blend_of_the_exits_whatever_the_neighbours(student, tmp_path):
     run, whole = student
     predictor, target = api.load(run), run.task.target
     by_exit = whole.every_exit(Examples.from_sequences(predictor.encoder(TEXTS)).padded()).numpy()
-    first, second = (run.metadata.exits.share(target, logits) for logits in by_exit[:2])
+    first, second = (run.metadata.exits.share(target, by_exit[i], i) for i in range(2))
     for share in (first, second):  # Texts leave, go on, and lie between.
         assert (share == 1).any() and (share == 0).any() and (share % 1).any()
     later = second * by_exit[1] + (1 - second) * by_exit[:3].mean(axis=0)
     expected = target.activate(first * by_exit[0] + (1 - first) * later)
-    exports = [api.export(run, tmp_path / x, format=x) for x in ("saved_model", "onnx")]
-    for model in (predictor, *map(api.load, exports)):
-        np.testing.assert_allclose(model.probabilities(TEXTS), expected, atol=1e-4)
-        alone = np.concatenate([model.probabilities(text) for text in TEXTS])
-        np.testing.assert_allclose(alone, expected, atol=1e-4)
+    exports = _checked_exports(run, expected, tmp_path)
     assert "If" in {
         node.op_type for node in onnx.load(f"{exports[1].folder}/model.onnx").graph.node
     }
@@ -61,6 +68,34 @@ def test_every_form_gives_the_blend_of_the_exits_whatever_the_neighbours(student
     assert any(span.score for span in found.segments[0])
     with pytest.raises(UsageError, match="no class for the head exits"):
         api.export(run, tmp_path / "hub", format="huggingface")
+
+
+@pytest.mark.parametrize("head", ["dense", "bilstm_attention"])
+def test_the_teacher_answers_what_no_exit_is_sure_of_in_every_form(student, head, tmp_path):
+    run = Run.open(shutil.copytree(student[0], tmp_path / "run"))
+    run = run.updated(exits=Exits(2, 0.4, teacher_layers=3, teacher_head=head))
+    run.write_record()
+    with pytest.raises(UsageError, match=r"lacks teacher\.safetensors"):
+        api.load(run)
+    teacher, rng = run.teacher.new_model("float32"), np.random.default_rng(1)
+    own = model_tensors(student[1])
+    for name, variable in model_variables(teacher).items():
+        variable.assign(own[name] if "embeddings" in name else rng.normal(0, 0.3, variable.shape))
+    write_safetensors(model_tensors(teacher), run.path("teacher.safetensors"))
+
+    target, inputs = run.task.target, Examples.from_sequences(api.load(run).encoder(TEXTS)).padded()
+    by_exit = student[1].every_exit(inputs).numpy()
+    first, second = (run.metadata.exits.share(target, by_exit[i], i) for i in range(2))
+    asked = ((1 - first) * (1 - second))[:, 0]
+    assert (asked == 1).any() and (asked == 0).any() and (asked % 1).any()
+    later = second * by_exit[1] + (1 - second) * teacher(inputs).numpy()
+    expected = target.activate(first * by_exit[0] + (1 - first) * later)
+    explainer = Explainer(run)
+    for example in (asked.argmax(), asked.argmin()):
+        found = explainer.explain(TEXTS[example], label="topic=配送")
+        assert found.confidence == pytest.approx(expected[example, 4], abs=1e-4)
+        assert any(span.score for span in found.segments[0])
+    _checked_exports(run, expected, tmp_path)
 
 
 def test_a_text_that_has_left_costs_the_later_layers_nothing(student):
@@ -85,6 +120,26 @@ def test_the_choice_is_the_least_work_that_reaches_the_mark():
     by_exit, target = np.stack([first, right, right]), SingleLabel(("a", "b"))
     dev = Examples.from_sequences(support.sequences([5] * 100), labels)
     for mark in (0.99, 1.5):
-        exits, mean_layers, score = choose_exits(by_exit, dev, target, [mark])
-        assert (exits.layers, mean_layers, score) == (2, pytest.approx(1.3), 1)
-    assert choose_exits(by_exit, dev, target, [1.5, 0.6]).exits == Exits(1)
+        exits, logits, mean_layers, _ = choose_exits(by_exit, None, dev, target, [mark])
+        assert (exits.layers, mean_layers) == (2, pytest.approx(1.3))
+        assert (logits.argmax(axis=1) == labels).all()
+    assert choose_exits(by_exit, None, dev, target, [1.5, 0.6]).exits == Exits(1)
+
+
+@pytest.mark.parametrize(
+    ("right_at", "hard", "layers", "asks"),
+    [
+        (None, 10, 1 + 0.1 * 12, True),  # No student reaches the mark.
+        (5, 30, 1 + 0.3 * 5, False),  # The student alone is less work.
+        (None, 96, 1, False),  # With the teacher, it would be slower than the teacher.
+    ],
+)
+def test_the_teacher_is_asked_only_where_that_pays(right_at, hard, layers, asks):
+    labels = np.arange(100) % 2
+    right = 9 * np.eye(2)[labels]
+    unsure = np.where(np.arange(100)[:, None] < hard, 1 - right / 9, right)
+    by_exit = np.stack([right if index == right_at else unsure for index in range(6)])
+    dev = Examples.from_sequences(support.sequences([5] * 100), labels)
+    found = choose_exits(by_exit, Teacher(12, "dense", right), dev, SingleLabel(("a", "b")), [0.99])
+    assert (found.mean_layers, bool(found.exits.teacher_layers)) == (pytest.approx(layers), asks)
+    assert found.teachers_share == pytest.approx(hard / 100 * asks)

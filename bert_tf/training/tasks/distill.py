@@ -48,10 +48,8 @@ def train_student(options: DistillOptions, progress: Progress) -> tuple[Run, Run
     student = fit(task, training, devices, progress)
     if not options.layers:
         assert task.dev and task.teach
-        target = teacher.task.target
-        predicted, _ = target.decode(target.activate(task.teach(task.dev)))
-        score = target.answer_scores(predicted, task.dev.labels)[target.selection_score]
-        student = with_exits(student, task.dev, score, options, devices, progress)
+        logits = task.teach(task.dev)
+        student = with_exits(student, teacher, logits, task.dev, options, devices, progress)
     return teacher, student, task.dataset
 
 
