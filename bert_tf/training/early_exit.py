@@ -139,12 +139,22 @@ def choose_exits(
     for series in _series(len(by_exit), teacher, target):
         score = math.inf  # A bold margin that outdoes a careful one has only been lucky.
         for choice in map(tried, series):
-            score = min(score, target.scores(choice.logits, dev.labels)[target.selection_score])
+            own = target.scores(choice.logits, dev.labels)[target.selection_score]
+            if teacher and choice.exits.teacher_layers:
+                # With the teacher, some margin always just reaches the mark, if only by luck.
+                own -= _standard_error(target, choice.logits, teacher.logits)
+            score = min(score, own)
             if not teacher or choice.mean_layers < teacher.layers:
                 found.append(_Scored(choice.exits, choice.cost, score))
     best = max(x.score for x in found)
     mark = next(mark for mark in (*marks, best - _AS_GOOD) if mark <= best)
     return tried(min((x for x in found if x.score >= mark), key=lambda x: x.cost).exits)
+
+
+def _standard_error(target: Target, logits: np.ndarray, others: np.ndarray) -> float:
+    """Of the difference in accuracy, at most: only where two answers differ can one be better."""
+    answers = (target.decode(target.activate(x))[0] for x in (logits, others))
+    return math.sqrt((1 - target.is_right(*answers).mean()) / len(logits))
 
 
 def _series(most_layers: int, teacher: Teacher | None, target: Target) -> Iterator[list[Exits]]:

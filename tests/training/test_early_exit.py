@@ -143,3 +143,18 @@ def test_the_teacher_is_asked_only_where_that_pays(right_at, hard, layers, asks)
     found = choose_exits(by_exit, Teacher(12, "dense", right), dev, SingleLabel(("a", "b")), [0.99])
     assert (found.mean_layers, bool(found.exits.teacher_layers)) == (pytest.approx(layers), asks)
     assert found.teachers_share == pytest.approx(hard / 100 * asks)
+
+
+def test_a_margin_that_matches_the_teachers_score_by_luck_is_not_trusted():
+    labels, rows = np.arange(100) % 2, np.arange(100)[:, None]
+    right = np.eye(2)[labels]
+    teacher = 9 * np.where((rows >= 4) & (rows < 8), 1 - right, right)
+    # Four wins and four losses at a lead of 3, and ten more losses at a lead of 1.
+    student = np.select(
+        [rows < 4, rows < 8, rows < 18], [3 - 3 * right, 3 * right, 1 - right], teacher
+    )
+    dev = Examples.from_sequences(support.sequences([5] * 100), labels)
+    found = choose_exits(
+        student[None], Teacher(12, "dense", teacher), dev, SingleLabel(("a", "b")), [0.95]
+    )
+    assert found.teachers_share == pytest.approx(0.18)
