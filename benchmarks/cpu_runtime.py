@@ -9,7 +9,7 @@ from benchmarks.workspace import Workspace
 from bert_tf.artifacts.stored_model import find_model
 from bert_tf.inference.onnx_backend import MODEL_FILE
 
-# Students were tuned on the first alone.
+# Students were tuned on the first and the last.
 TEXTS = {"ecisa": 512, "chnsenticorp": 160, "weibo_covid": 256, "thucnews": 512}
 _SINGLE_TEXTS = 100
 
