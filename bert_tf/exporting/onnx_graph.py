@@ -5,6 +5,7 @@ padding. Each export is checked against the run, so the two cannot drift apart.
 """
 
 import dataclasses
+import functools
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -55,9 +56,7 @@ class _Padding:
 
     def __init__(self, g: Graph, input_mask: str, heads: int) -> None:
         self._graph, self._heads = g, heads
-        self.in_whole: str | None = (
-            None  # Of a part of the batch: its tokens' numbers in the whole.
-        )
+        self._cuts: tuple[str, ...] = ()  # The tokens kept each time, since the whole batch.
         self.mask, flat = input_mask, g("Reshape", input_mask, [-1])
         self.real = g("Reshape", g("NonZero", flat), [-1])  # [tokens], places in the flat batch
         numbers = g("Max", g("Sub", g("CumSum", flat, 0), 1), 0)
@@ -77,8 +76,12 @@ class _Padding:
         g = self._graph
         part = _Padding(g, g("Gather", self.mask, rows), self._heads)
         tokens = g("Gather", g("Reshape", g("Gather", self.padded, rows), [-1]), part.real)
-        part.in_whole = g("Gather", self.in_whole, tokens) if self.in_whole else tokens
+        part._cuts = (*self._cuts, tokens)
         return part, tokens
+
+    def in_whole(self) -> str:
+        """A part's tokens' numbers in the whole batch."""
+        return functools.reduce(functools.partial(self._graph, "Gather"), self._cuts)
 
 
 class _Encoder:
@@ -257,7 +260,7 @@ class _Classifier:
             rest, tokens = padding.of_rows(rows)
             if is_top and network.teacher:
                 teacher = dataclasses.replace(self, network=network.teacher)
-                later = teacher.logits_from(0, g("Gather", self.embedded, rest.in_whole), rest)
+                later = teacher.logits_from(0, g("Gather", self.embedded, rest.in_whole()), rest)
             else:
                 kept, sums = g("Gather", hidden, tokens), earlier and g("Gather", earlier, rows)
                 later = self.logits_from(index + 1, kept, rest, sums)

@@ -26,7 +26,7 @@ from bert_tf.training.run import Run, holding
 _MARGINS = np.arange(6, 0, -0.25).tolist()  # From the most careful.
 _AS_GOOD = 0.001  # Where no choice reaches the mark, this near to the best will do.
 _ALLOWANCE_USED = 0.9  # The rest is left for int8's rounding.
-_TEACHERS_PRICE = 1.25  # It about triples a model's size, so it must save a fifth of the work.
+_TEACHERS_PRICE = 1.25  # It more than doubles the size, so it must save a fifth of the work.
 
 
 class Teacher(NamedTuple):
