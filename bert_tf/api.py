@@ -383,7 +383,7 @@ def distill(
     from bert_tf.analysis.students import measure_student
     from bert_tf.training.tasks.distill import train_student
 
-    return measure_student(*train_student(options, progress), progress)
+    return measure_student(train_student(options, progress), progress)
 
 
 @_checking_keywords

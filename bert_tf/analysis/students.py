@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from bert_tf.analysis.answers import Answers, timed
-from bert_tf.data.dataset import Dataset
 from bert_tf.data.test_set import answerable
 from bert_tf.exporting.tensorflow_backends import keras_backend
 from bert_tf.inference.predictor import Predictor
 from bert_tf.progress import Progress
 from bert_tf.training.devices import usable_precision
 from bert_tf.training.run import Run
+from bert_tf.training.tasks.distill import Taught
+
+_TIMED_ROWS = 500
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -33,17 +35,23 @@ class Distilled:
         return self.run.folder
 
 
-def measure_student(teacher: Run, student: Run, dataset: Dataset, progress: Progress) -> Distilled:
+def measure_student(taught: Taught, progress: Progress) -> Distilled:
+    teacher, student, dataset, teacher_logits = taught
     dev = answerable(dataset.read_rows("dev"), student.task.text, progress)
+    sample = dev.sample(min(len(dev), _TIMED_ROWS), random_state=0)
     # The same for both, so that the layers are all that differs.
     precision = usable_precision("auto", student.metadata.precision)
     rows, predicted, target = {}, [], student.task.target
     for name, run in (("teacher", teacher), ("student", student)):
         predictor = Predictor(run, keras_backend(run, precision))
         answer = functools.partial(Answers.of, predictor, progress=progress)
-        answers, rate = timed(answer, dev)
-        predicted.append(answers.predicted)
-        scores = target.answer_scores(answers.predicted, answers.label_ids)
+        _, rate = timed(answer, sample)
+        own = run.task.target
+        answers = (
+            answer(dev).predicted if run is student else own.decode(own.activate(teacher_logits))[0]
+        )
+        predicted.append(answers)
+        scores = target.answer_scores(answers, target.encode(dev))
         rows[name] = {"layers": run.answering_config.num_hidden_layers, "texts_per_second": rate}
         rows[name] |= {f"dev_{key}": value for key, value in reversed(scores.items())}
     agreement = target.is_right(*predicted).mean() if target.has_confidence else np.nan

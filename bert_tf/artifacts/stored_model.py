@@ -69,7 +69,15 @@ class StoredModel:
     def weights_bytes(self) -> int:
         own = storage.size(self.weights_path())
         is_apart = self.asks_teacher and not self.export
-        return own + (storage.size(self.path(TEACHER_FILE)) if is_apart else 0)
+        return own + (storage.size(self.teacher_path()) if is_apart else 0)
+
+    def teacher_path(self) -> str:
+        if not storage.exists(path := self.path(TEACHER_FILE)):
+            raise UsageError(
+                f"{self.folder} lacks {TEACHER_FILE}, which answers for its hardest texts. Copy "
+                "the whole folder, or run its distill command again."
+            )
+        return path
 
     def weights_path(self) -> str:
         """A run's file of weights, or an export's whole folder."""

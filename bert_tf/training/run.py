@@ -18,7 +18,6 @@ from bert_tf.artifacts.folders import RUN, FolderKind
 from bert_tf.artifacts.metadata import RunMetadata
 from bert_tf.artifacts.packages import installed_versions
 from bert_tf.artifacts.stored_model import (
-    TEACHER_FILE,
     WEIGHTS_FILE,
     StoredModel,
     TextHashes,
@@ -158,12 +157,7 @@ class Run(StoredModel):
 
 class _CopiedTeacher(Run):
     def weights_path(self) -> str:
-        if not storage.exists(path := self.path(TEACHER_FILE)):
-            raise UsageError(
-                f"{self.folder} lacks {TEACHER_FILE}, which answers for its hardest texts. Copy "
-                "the whole folder, or run its distill command again."
-            )
-        return path
+        return self.teacher_path()
 
 
 def open_run(path: str, progress: Progress) -> Run:

@@ -30,13 +30,15 @@ def distilled(tiny_run, tmp_path_factory):
     return api.distill(tiny_run, tmp_path_factory.mktemp("student"), **FLAGS)
 
 
-def test_the_student_is_smaller_and_its_table_is_what_its_answers_score(distilled, tiny_records):
+def test_the_student_is_smaller_and_its_table_is_what_the_answers_score(
+    distilled, tiny_run, tiny_records
+):
     dev = open_dataset(str(tiny_records)).read_rows("dev")
-    predicted = api.load(distilled).predict(dev["text"])["predicted_label"]
-    student = distilled.table.loc["student"]
+    both = [api.load(x).predict(dev["text"])["predicted_label"] for x in (tiny_run, distilled)]
+    scores = [f1_score(dev["label"], predicted, average="macro") for predicted in both]
     assert distilled.table["layers"].tolist() == [2, 1]
-    assert student["dev_macro_f1"] == f1_score(dev["label"], predicted, average="macro") > 0.85
-    assert distilled.agreement > 0.85
+    assert distilled.table["dev_macro_f1"].tolist() == pytest.approx(scores) and scores[1] > 0.85
+    assert distilled.agreement == (both[0] == both[1]).mean() > 0.85
 
 
 def test_every_command_takes_the_student_for_a_run(distilled, tiny_run, tiny_records, tmp_path):

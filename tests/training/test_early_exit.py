@@ -75,8 +75,9 @@ def test_the_teacher_answers_what_no_exit_is_sure_of_in_every_form(student, head
     run = Run.open(shutil.copytree(student[0], tmp_path / "run"))
     run = run.updated(exits=Exits(2, 0.4, teacher_layers=3, teacher_head=head))
     run.write_record()
-    with pytest.raises(UsageError, match=r"lacks teacher\.safetensors"):
-        api.load(run)
+    for opening in (api.load, lambda model: api.compare([model, student[0]])):
+        with pytest.raises(UsageError, match=r"lacks teacher\.safetensors"):
+            opening(run)
     teacher, rng = run.teacher.new_model("float32"), np.random.default_rng(1)
     own = model_tensors(student[1])
     for name, variable in model_variables(teacher).items():

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import gc
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,8 +27,14 @@ from bert_tf.training.run import Run, open_run
 from bert_tf.training.tasks.classify import examples_with_text
 
 
-def train_student(options: DistillOptions, progress: Progress) -> tuple[Run, Run, Dataset]:
-    """Returns the teacher, the student, and the records that it learnt on."""
+class Taught(NamedTuple):
+    teacher: Run
+    student: Run
+    dataset: Dataset
+    teacher_logits: np.ndarray  # For the dev examples that have text.
+
+
+def train_student(options: DistillOptions, progress: Progress) -> Taught:
     devices = connect(options.for_training(), progress)
     teacher = open_run(options.model, progress)
     if storage.is_among(options.output_dir, [teacher.folder]):
@@ -46,11 +53,11 @@ def train_student(options: DistillOptions, progress: Progress) -> tuple[Run, Run
     )
     check_compatible(task.dataset.task, task.dataset.folder, task.start, training)
     student = fit(task, training, devices, progress)
+    assert task.dev and task.teach
+    logits = task.teach(task.dev)
     if not options.layers:
-        assert task.dev and task.teach
-        logits = task.teach(task.dev)
         student = with_exits(student, teacher, logits, task.dev, options, devices, progress)
-    return teacher, student, task.dataset
+    return Taught(teacher, student, task.dataset, logits)
 
 
 def distillation_task(
