@@ -1,7 +1,9 @@
 """What the operator sees: Prometheus' metrics, and the middleware that counts and logs requests."""
 
 import asyncio
+import collections
 import dataclasses
+import itertools
 import time
 import traceback
 
@@ -64,10 +66,10 @@ class Metrics:
         for confidence in target.decode(answered)[1].tolist():
             self.confidence.observe(confidence)
         for each, own, _ in target.parts:
-            for labels in given_labels(each, each.decode(answered[:, own])[0]):
-                for label in labels:
-                    name = label if each.column is None else f"{each.column}={label}"
-                    self.predictions.labels(name).inc()
+            given = given_labels(each, each.decode(answered[:, own])[0])
+            for label, count in collections.Counter(itertools.chain(*given)).items():
+                name = label if each.column is None else f"{each.column}={label}"
+                self.predictions.labels(name).inc(count)
 
 
 @dataclasses.dataclass

@@ -25,11 +25,15 @@ _MAX_EXPLANATIONS = 4  # Unanswered at once.
 class _Job:
     examples: list[Example]
     answer: asyncio.Future[Outputs]
-    taken: int = 0
+    waiting: list[int]  # The texts not yet taken, by index, and taken from the end.
     rows: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 _Place = tuple[_Job, int]  # A text, by its index in its request.
+
+
+def _characters(example: Example) -> int:
+    return sum(map(len, example))
 
 
 class Batcher:
@@ -58,7 +62,9 @@ class Batcher:
         """Cancelling the result takes its remaining texts out of the queue."""
         if self._unanswered + len(examples) > self._capacity:
             raise busy()
-        job = _Job(examples, asyncio.get_running_loop().create_future())
+        # Like lengths together, since attention pads a batch to its longest text.
+        by_length = sorted(range(len(examples)), key=lambda i: _characters(examples[i]))
+        job = _Job(examples, asyncio.get_running_loop().create_future(), by_length)
         job.answer.add_done_callback(lambda _: self._forget(job))
         self._turns[job] = None
         self._unanswered += len(examples)
@@ -85,12 +91,11 @@ class Batcher:
         tokens, share = 0, self._unanswered / self._streams
         while self._turns and tokens < self._predictor.backend.batch_tokens and len(places) < share:
             job, _ = self._turns.popitem(last=False)
-            places.append((job, job.taken))
+            places.append((job, index := job.waiting.pop()))
             # From the length alone: close for Chinese, high for English.
-            length = sum(map(len, job.examples[job.taken])) + 2
+            length = _characters(job.examples[index]) + 2
             tokens += min(length, self._predictor.task.text.max_seq_length)
-            job.taken += 1
-            if job.taken < len(job.examples):
+            if job.waiting:
                 self._turns[job] = None
         return places
 

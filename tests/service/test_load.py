@@ -69,6 +69,14 @@ def test_a_small_request_does_not_wait_for_the_end_of_a_large_one(serve, gate, p
     assert "好" in gate.batches[1] and len(gate.batches) > 5
 
 
+def test_texts_of_like_length_share_a_batch(serve, gate):
+    gate.opened.set()
+    texts = ["好" * length for length in (3, 20, 4, 21, 5, 22)]
+    client = serve(support.with_backend(gate.predictor, batch_tokens=69))
+    assert client.post("/predict", json={"texts": texts}).status_code == 200
+    assert [sorted(map(len, batch)) for batch in gate.batches] == [[20, 21, 22], [3, 4, 5]]
+
+
 def test_streams_run_at_once_and_answers_keep_their_order(serve, tiny_predictor):
     overtaken, calls = threading.Event(), itertools.count()
 
