@@ -15,7 +15,7 @@ from benchmarks.peers.torch_bert import classifier, sorted_batches, tokenizer  #
 from benchmarks.timing import PASSES, THREADS, Timing, read_table, run_job, timed  # noqa: E402
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-_BATCH_SIZES = (2, 4, 8, 16)
+_BATCH_SIZES = (2, 4, 8, 16, 32, 64)
 # What int8 leaves over. The runtime keeps float32 where the processor has no bfloat16.
 _PRECISIONS = ("f32", "bf16")
 
