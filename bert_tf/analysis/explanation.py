@@ -136,6 +136,11 @@ class IntegratedGradients:
     def __init__(self, model: BertClassifier, target: Target) -> None:
         self._width = target.width
 
+        def looked_up(inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+            words = tf.gather(model.encoder.embeddings.words.value, inputs["input_ids"])
+            terms = {"ngram_terms": model.ngrams.terms(inputs)} if model.ngrams else {}
+            return {"word_embeddings": words, **terms}
+
         def summed(
             inputs: Mapping[str, tf.Tensor],
             blank_ids: tf.Tensor,
@@ -143,16 +148,24 @@ class IntegratedGradients:
             is_rival: tf.Tensor,
             points: tf.Tensor,
         ) -> tf.Tensor:
-            table = model.encoder.embeddings.words.value
-            start, end = tf.gather(table, blank_ids), tf.gather(table, inputs["input_ids"])
-            words = start + points[:, None, None] * (end - start)  # [points, width, hidden]
+            ends = looked_up(inputs)
+            starts = looked_up({**inputs, "input_ids": blank_ids})
+            spans = {name: ends[name] - starts[name] for name in ends}
+            path = {name: starts[name] + tf.tensordot(points, spans[name][0], 0) for name in ends}
             batch = {name: tf.tile(row, [tf.size(points), 1]) for name, row in inputs.items()}
             with tf.GradientTape(watch_accessed_variables=False) as tape:
-                tape.watch(words)
-                logits = model({**batch, "word_embeddings": words}) * target.units
+                tape.watch(path)
+                logits = model(batch | path) * target.units
                 rivals = tf.reduce_logsumexp(tf.where(is_rival, logits, MASKED), axis=1)
                 log_odds = logits[:, output] - tf.where(tf.reduce_any(is_rival), rivals, 0.0)
-            return tf.reduce_sum(tape.gradient(log_odds, words) * (end - start), axis=(0, 2))
+            shares = {
+                name: tf.reduce_sum(gradient * spans[name], axis=(0, -1))
+                for name, gradient in tape.gradient(log_odds, path).items()
+            }
+            if not model.ngrams:
+                return shares["word_embeddings"]
+            is_text = tf.cast(blank_ids != inputs["input_ids"], tf.float32)[0]
+            return shares["word_embeddings"] + _by_token(shares["ngram_terms"], is_text)
 
         signature = [
             _PADDED,
@@ -181,6 +194,13 @@ class IntegratedGradients:
             for start in range(0, steps, size)
         ]
         return np.sum(parts, axis=0) / steps
+
+
+def _by_token(ngram_shares: tf.Tensor, is_text: tf.Tensor) -> tf.Tensor:
+    """A bigram's share is divided among those of its two tokens that are text."""
+    unigrams, bigrams = tf.unstack(ngram_shares, 2, axis=1)
+    firsts = bigrams * tf.math.divide_no_nan(is_text, is_text + tf.roll(is_text, -1, 0))
+    return unigrams + firsts + tf.roll(bigrams - firsts, 1, 0)
 
 
 def explain_text(options: ExplainOptions, progress: Progress) -> Explanation:

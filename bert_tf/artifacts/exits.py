@@ -21,6 +21,7 @@ class Exits:
     # If the teacher has layers here, it answers for the texts that no exit is sure of.
     teacher_layers: int = 0
     teacher_head: str = "dense"
+    ngram_weight: float = 0.0  # Of the n-gram model's logits, in those of each of its own exits.
 
     @property
     def count(self) -> int:
@@ -28,7 +29,7 @@ class Exits:
 
     def margin_at(self, index: int) -> float:
         assert self.margin is not None
-        return self.margin * (1 - index / self.layers if self.falling else 1)
+        return self.margin * (1 - index / self.count if self.falling else 1)
 
     def share(self, target: Target, logits: Array, index: int, ops: Any = np) -> Array:
         """[examples, 1]: how much of the answer these logits give. At 1 the text leaves."""

@@ -88,7 +88,7 @@ RUN = FolderKind(
     "a run",
     "run.json",
     "recipe",
-    r"(model|teacher)\.safetensors|bert_config\.json|train_text_hashes(\.\w+)?\.npy|"
+    r"(model|teacher|ngrams)\.safetensors|bert_config\.json|train_text_hashes(\.\w+)?\.npy|"
     rf"reference\.npz|state|{_TEXT_FILES}",
     (migrations.run_1_to_2,),
 )

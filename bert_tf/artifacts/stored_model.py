@@ -19,7 +19,8 @@ from bert_tf.artifacts.task import Task
 from bert_tf.errors import UsageError
 from bert_tf.progress import Progress
 
-WEIGHTS_FILE, TEACHER_FILE = "model.safetensors", "teacher.safetensors"
+WEIGHTS_FILE = "model.safetensors"
+TEACHER_FILE, NGRAMS_FILE = "teacher.safetensors", "ngrams.safetensors"  # Only of a student.
 
 # Hashes of texts, by the --clean that they were hashed under. A run's ancestors may have others.
 TextHashes = Mapping[str, np.ndarray]
@@ -66,16 +67,22 @@ class StoredModel:
     def asks_teacher(self) -> bool:
         return bool(self.metadata.exits and self.metadata.exits.teacher_layers)
 
-    def weights_bytes(self) -> int:
-        own = storage.size(self.weights_path())
-        is_apart = self.asks_teacher and not self.export
-        return own + (storage.size(self.teacher_path()) if is_apart else 0)
+    @property
+    def student_files(self) -> list[str]:
+        """The weights that a run's exits need beside its own."""
+        exits = self.metadata.exits
+        needed = {TEACHER_FILE: self.asks_teacher, NGRAMS_FILE: exits and exits.ngram_weight}
+        return [name for name in needed if needed[name] and not self.export]
 
-    def teacher_path(self) -> str:
-        if not storage.exists(path := self.path(TEACHER_FILE)):
+    def weights_bytes(self) -> int:
+        paths = (self.weights_path(), *map(self.student_path, self.student_files))
+        return sum(map(storage.size, paths))
+
+    def student_path(self, name: str) -> str:
+        if not storage.exists(path := self.path(name)):
             raise UsageError(
-                f"{self.folder} lacks {TEACHER_FILE}, which answers for its hardest texts. Copy "
-                "the whole folder, or run its distill command again."
+                f"{self.folder} lacks {name}, which has a part in its answers. Copy the whole "
+                "folder, or run its distill command again."
             )
         return path
 

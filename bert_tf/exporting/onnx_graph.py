@@ -16,6 +16,7 @@ from bert_tf.artifacts.task import Task
 from bert_tf.exporting.onnx_builder import FUSED, Graph
 from bert_tf.modeling.config import BertConfig
 from bert_tf.modeling.heads import LSTM_UNITS
+from bert_tf.modeling.ngrams import BIGRAM_STRIDE
 from bert_tf.modeling.tokens import MASKED
 from bert_tf.pretrained.weights import HEAD_BIAS, HEAD_WEIGHTS, Tensors
 
@@ -35,6 +36,7 @@ class Network:
     head: str
     task: Task
     exits: Exits | None = None
+    ngram_table: np.ndarray | None = None
     teacher: "Network | None" = None  # The last exit. Its embeddings are the student's.
     scope: str = ""  # Before the names of its products.
 
@@ -221,6 +223,19 @@ def _exit_share(g: Graph, exits: Exits, target: Target, logits: str, index: int)
     return g("Clip", g("Add", g("Div", beyond, RAMP), 1.0), 0.0, 1.0)
 
 
+def _ngram_logits(g: Graph, table: np.ndarray) -> str:
+    """As `Ngrams.logits`."""
+    unigrams = g("Mod", g("Mul", "input_ids", "input_mask"), len(table))
+    following = g("Pad", unigrams, [0, -1, 0, 1])
+    bigrams = g(
+        "Mod", g("Add", g("Mul", g("Add", unigrams, 1), BIGRAM_STRIDE), following), len(table)
+    )
+    terms = g("Gather", table, g("Concat", unigrams, bigrams, axis=1))
+    tokens = g("Cast", g("ReduceSum", "input_mask", [1]), to=TensorProto.FLOAT)
+    mean = _mean(g, terms, g("Concat", "input_mask", "input_mask", axis=1))
+    return g("Mul", mean, g("Mul", g("Sqrt", tokens), 2.0))
+
+
 def _last_logits(g: Graph, tensors: Tensors, features: str) -> str:
     return g("Gemm", features, tensors[HEAD_WEIGHTS], tensors[HEAD_BIAS], transB=1)
 
@@ -233,11 +248,12 @@ class _Classifier:
     embedded: str  # The whole batch's tokens.
 
     def logits_from(
-        self, index: int, hidden: str, padding: _Padding, earlier: str | None = None
+        self, index: int, hidden: str, padding: _Padding, added: str = "", earlier: str = ""
     ) -> str:
         """From layer `index` up. A text that leaves at an exit is in no later layer's batch.
 
-        `earlier` is the sum of the exits' logits so far, where the last answers with their mean.
+        `added` is the n-gram model's logits. `earlier` is the sum of the exits' logits so far,
+        where the last answers with their mean.
         """
         g, network, tensors = self.graph, self.network, self.network.tensors
         exits = network.exits or Exits(network.config.num_hidden_layers)
@@ -247,12 +263,15 @@ class _Classifier:
             own = _last_logits(g, tensors, _features(g, network, hidden, padding))
         elif exits.averaged or exits.margin is not None:
             own = _dense(g, tensors, _features(g, network, hidden, padding), f"head/exit_{index}")
+        else:
+            return self.logits_from(index + 1, hidden, padding, added)
+        own = g("Add", own, added) if added else own
         if index == exits.count - 1:
             return g("Div", g("Add", own, earlier), float(exits.count)) if earlier else own
         if exits.averaged:
             earlier = g("Add", earlier, own) if earlier else own
         if exits.margin is None:
-            return self.logits_from(index + 1, hidden, padding, earlier)
+            return self.logits_from(index + 1, hidden, padding, added, earlier)
         share = _exit_share(g, exits, network.task.target, own, index)
         rows = g("Reshape", g("NonZero", g("Less", g("Reshape", share, [-1]), 1.0)), [-1])
 
@@ -262,8 +281,8 @@ class _Classifier:
                 teacher = dataclasses.replace(self, network=network.teacher)
                 later = teacher.logits_from(0, g("Gather", self.embedded, rest.in_whole()), rest)
             else:
-                kept, sums = g("Gather", hidden, tokens), earlier and g("Gather", earlier, rows)
-                later = self.logits_from(index + 1, kept, rest, sums)
+                by_row = (x and g("Gather", x, rows) for x in (added, earlier))
+                later = self.logits_from(index + 1, g("Gather", hidden, tokens), rest, *by_row)
             pull = g("Mul", g("Gather", share, rows), g("Sub", g("Gather", own, rows), later))
             return g("ScatterND", own, g("Unsqueeze", rows, [1]), g("Add", later, pull))
 
@@ -288,7 +307,8 @@ def lay_out(network: Network, arithmetic: Arithmetic) -> Graph:
     g, target = Graph(), network.task.target
     padding = _Padding(g, "input_mask", network.config.num_attention_heads)
     embedded = _Encoder(g, network, arithmetic).embed(padding)
-    logits = _Classifier(g, network, arithmetic, embedded).logits_from(0, embedded, padding)
+    added = "" if network.ngram_table is None else _ngram_logits(g, network.ngram_table)
+    logits = _Classifier(g, network, arithmetic, embedded).logits_from(0, embedded, padding, added)
     parts = [
         _activate(g, each, g("Slice", logits, [own.start], [own.stop], [1]))
         for each, own, _ in target.parts

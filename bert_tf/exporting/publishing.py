@@ -152,7 +152,8 @@ def _write_onnx(
     def network_of(run: Run, scope: str = "") -> onnx_graph.Network:
         teacher = network_of(run.teacher, "teacher/") if run.teacher else None
         own = run.answering_tensors(), run.answering_config, run.metadata.options.head
-        return onnx_graph.Network(*own, run.task, run.metadata.exits, teacher, scope)
+        students = run.metadata.exits, run.ngram_table(), teacher
+        return onnx_graph.Network(*own, run.task, *students, scope)
 
     network = network_of(run)
     if dev:

@@ -13,6 +13,7 @@ from bert_tf.modeling.encoder import BertEncoder
 from bert_tf.modeling.heads import LSTM_DROPOUT, BiLstmHead, ExitsHead, LabelWordsHead
 from bert_tf.modeling.kernels import PLAIN, Kernels
 from bert_tf.modeling.layers import dense
+from bert_tf.modeling.ngrams import Ngrams
 from bert_tf.modeling.tokens import mask_of
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
@@ -24,7 +25,8 @@ class BertClassifier(keras.Model):
     The `dense` head is Google's: [CLS], the pooler with its tanh, dropout, the last layer.
     `seed` draws the new layers. `initializer="zeros"` saves drawing an encoder that will be loaded.
     With the `exits` head, `blend` says which layer answers, and training gives every layer's
-    logits, [layers, examples, classes]. A `teacher` is the last exit.
+    logits, [layers, examples, classes]. `ngrams` adds to each of them, and a `teacher` is the last
+    exit.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class BertClassifier(keras.Model):
         self.num_labels = num_labels
         self.encoder = BertEncoder(config, initializer, dtype=self.dtype_policy, name="bert")
         self._blend = blend
+        self.ngrams: Ngrams | None = None
         self.teacher: BertClassifier | None = None
         self.head: BiLstmHead | LabelWordsHead | ExitsHead | None = None
         if head == "label_words":
@@ -100,10 +103,12 @@ class BertClassifier(keras.Model):
         head = self.head
         assert isinstance(head, ExitsHead)
         exits = iter([*head.exits, self.logits])
+        added = self.ngrams.logits(inputs) if self.ngrams else None
 
         def after_layer(hidden: Any) -> Any:
             mean, _ = head.pool(ops.cast(hidden, "float32"), inputs, False, None)
-            return take(next(exits)(mean))
+            logits = next(exits)(mean)
+            return take(logits if added is None else logits + added)
 
         self.encoder(inputs, after_layer=after_layer, **how)
 

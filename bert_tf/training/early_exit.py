@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from bert_tf.artifacts import storage
 from bert_tf.artifacts.exits import Blend, Exits
-from bert_tf.artifacts.stored_model import TEACHER_FILE
+from bert_tf.artifacts.stored_model import NGRAMS_FILE, TEACHER_FILE
 from bert_tf.artifacts.target import Target
 from bert_tf.data.examples import Examples
 from bert_tf.data.reference import Reference
@@ -21,7 +21,8 @@ from bert_tf.pretrained.safetensors_file import write_safetensors
 from bert_tf.progress import Progress
 from bert_tf.training.devices import Devices
 from bert_tf.training.evaluator import Evaluator
-from bert_tf.training.run import Run, holding
+from bert_tf.training.ngrams import ngram_features, ngram_weight
+from bert_tf.training.run import NGRAMS_TENSOR, Run, holding
 
 _MARGINS = np.arange(6, 0, -0.25).tolist()  # From the most careful.
 _AS_GOOD = 0.001  # Where no choice reaches the mark, this near to the best will do.
@@ -56,6 +57,7 @@ def with_exits(
     student: Run,
     teacher: Run,
     teacher_logits: np.ndarray,
+    ngram_table: np.ndarray | None,
     dev: Examples,
     options: DistillOptions,
     devices: Devices,
@@ -71,14 +73,19 @@ def with_exits(
     if options.ask_teacher and head not in ("label_words", "exits"):
         last = Teacher(teacher.config.num_hidden_layers, head, teacher_logits)
     by_exit = _every_exit(student, dev, options.eval_batch_size, devices)
+    weight = 0.0
+    if ngram_table is not None:
+        added = ngram_features(dev, len(ngram_table)) @ ngram_table
+        weight = ngram_weight(by_exit, added, dev.labels, target)
+        by_exit += weight * added
     exits, logits, mean_layers, teachers_share = choose_exits(by_exit, last, dev, target, marks)
     assert student.metadata.best
     best = dataclasses.replace(student.metadata.best, dev=target.scores(logits, dev.labels))
-    student = student.updated(exits=exits, best=best)
+    student = student.updated(exits=dataclasses.replace(exits, ngram_weight=weight), best=best)
     student = student.with_target(target.calibrated(logits, dev.labels))
     with holding(student.folder, devices):
         if devices.is_chief:
-            _store(student, teacher, logits, dev)
+            _store(student, teacher, ngram_table, logits, dev)
         devices.from_each_worker(0)
     progress.note(f"Dev texts take {mean_layers:.1f} layers on average. It has {exits.layers}.")
     if student.asks_teacher:
@@ -102,17 +109,21 @@ def _every_exit(student: Run, dev: Examples, batch_size: int, devices: Devices) 
     return np.stack(np.split(flat, layers, axis=1))
 
 
-def _store(student: Run, teacher: Run, logits: np.ndarray, dev: Examples) -> None:
-    """In such an order that run.json never counts on a copy that is not there."""
-    target, copy = student.task.target, student.path(TEACHER_FILE)
-    if student.asks_teacher:
-        write_safetensors(teacher.answering_tensors(), copy)
+def _store(
+    student: Run, teacher: Run, ngram_table: np.ndarray | None, logits: np.ndarray, dev: Examples
+) -> None:
+    """In such an order that run.json never counts on a file that is not there."""
+    target, needed = student.task.target, student.student_files
+    if TEACHER_FILE in needed:
+        write_safetensors(teacher.answering_tensors(), student.path(TEACHER_FILE))
+    if ngram_table is not None and NGRAMS_FILE in needed:
+        write_safetensors({NGRAMS_TENSOR: ngram_table}, student.path(NGRAMS_FILE))
     if reference := Reference.read(student):
         answers, _ = target.decode(target.activate(logits))
         reference.with_dev(dev.labels, answers).write(student.folder)
     student.write_record()
-    if not student.asks_teacher:
-        storage.remove(copy)
+    for name in {TEACHER_FILE, NGRAMS_FILE}.difference(needed):
+        storage.remove(student.path(name))
 
 
 def choose_exits(
@@ -164,5 +175,6 @@ def _series(most_layers: int, teacher: Teacher | None, target: Target) -> Iterat
         for averaged, falling in itertools.product((False, True), repeat=2):
             early = [Exits(layers, x, averaged, falling) for x in margins if layers > 1]
             yield [Exits(layers, None, averaged), *early]
-        if teacher:
-            yield [Exits(layers, x, False, False, teacher.layers, teacher.head) for x in margins]
+            if teacher and not averaged:
+                last = teacher.layers, teacher.head
+                yield [Exits(layers, x, averaged, falling, *last) for x in margins]

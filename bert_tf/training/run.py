@@ -18,6 +18,8 @@ from bert_tf.artifacts.folders import RUN, FolderKind
 from bert_tf.artifacts.metadata import RunMetadata
 from bert_tf.artifacts.packages import installed_versions
 from bert_tf.artifacts.stored_model import (
+    NGRAMS_FILE,
+    TEACHER_FILE,
     WEIGHTS_FILE,
     StoredModel,
     TextHashes,
@@ -29,6 +31,7 @@ from bert_tf.artifacts.task import Task
 from bert_tf.errors import UsageError
 from bert_tf.modeling.classifier import BertClassifier
 from bert_tf.modeling.config import BertConfig
+from bert_tf.modeling.ngrams import Ngrams
 from bert_tf.options.train import TrainOptions
 from bert_tf.pretrained.safetensors_file import read_safetensors, write_safetensors
 from bert_tf.pretrained.sources import CONFIG_FILE, Pretrained, read_config
@@ -44,6 +47,8 @@ from bert_tf.pretrained.weights import (
 from bert_tf.progress import Progress
 from bert_tf.training.devices import Devices
 from bert_tf.training.state import STATE_FOLDER
+
+NGRAMS_TENSOR = "head/ngrams"
 
 _PACKAGES = ("tensorflow", "tensorflow-tpu", "tensorflow-text", "keras", "numpy")
 _IDENTITY = {  # Keys of run.json that a resumed run must share, beside the recipe.
@@ -124,6 +129,12 @@ class Run(StoredModel):
             lowest_layers(tensors, self.metadata.exits.layers) if self.metadata.exits else tensors
         )
 
+    def ngram_table(self) -> np.ndarray | None:
+        """A student's, at the weight that its exits give it."""
+        if not (exits := self.metadata.exits) or not exits.ngram_weight:
+            return None
+        return read_safetensors(self.student_path(NGRAMS_FILE))[NGRAMS_TENSOR] * exits.ngram_weight
+
     @property
     def teacher(self) -> "Run | None":
         """A student's own copy, if it passes hard texts on."""
@@ -150,6 +161,8 @@ class Run(StoredModel):
         load_encoder(model.encoder, tensors, path)
         load_head(model, tensors, path)
         del tensors
+        if (table := self.ngram_table()) is not None:
+            model.ngrams = Ngrams(table)
         if teacher := self.teacher:
             model.teacher = teacher.load_model(precision)
         return model
@@ -157,7 +170,7 @@ class Run(StoredModel):
 
 class _CopiedTeacher(Run):
     def weights_path(self) -> str:
-        return self.teacher_path()
+        return self.student_path(TEACHER_FILE)
 
 
 def open_run(path: str, progress: Progress) -> Run:

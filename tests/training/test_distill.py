@@ -41,6 +41,12 @@ def test_the_student_is_smaller_and_its_table_is_what_the_answers_score(
     assert distilled.agreement == (both[0] == both[1]).mean() > 0.85
 
 
+def test_the_score_that_chose_the_exits_is_that_of_the_stored_student(distilled):
+    metadata = distilled.run.metadata
+    assert metadata.exits.ngram_weight
+    assert metadata.best.dev["macro_f1"] == pytest.approx(distilled.table["dev_macro_f1"].iloc[1])
+
+
 def test_every_command_takes_the_student_for_a_run(distilled, tiny_run, tiny_records, tmp_path):
     assert api.evaluate(model=distilled, output_dir=tmp_path / "report").metrics["accuracy"] > 0.8
     export = api.export(distilled, tmp_path / "export", format="onnx")

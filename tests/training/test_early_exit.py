@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
+from scipy import special
 
 from bert_tf import api
 from bert_tf.analysis.explanation import Explainer
@@ -18,7 +19,8 @@ from bert_tf.pretrained.safetensors_file import write_safetensors
 from bert_tf.pretrained.weights import load_encoder, model_tensors, model_variables
 from bert_tf.text.settings import Sequences
 from bert_tf.training.early_exit import Teacher, choose_exits
-from bert_tf.training.run import Run
+from bert_tf.training.ngrams import ngram_features
+from bert_tf.training.run import NGRAMS_TENSOR, Run
 from tests import support
 
 TEXTS = support.many_labels(40, 3)["text"].tolist()
@@ -70,10 +72,47 @@ def test_every_form_gives_the_blend_of_the_exits_whatever_the_neighbours(student
         api.export(run, tmp_path / "hub", format="huggingface")
 
 
+def _with_ngrams(student, exits, folder):
+    """The run, and the logits of each exit."""
+    run = Run.open(shutil.copytree(student[0], folder))
+    run = run.updated(exits=dataclasses.replace(exits, ngram_weight=2.0))
+    run.write_record()
+    with pytest.raises(UsageError, match=r"lacks ngrams\.safetensors"):
+        api.load(run)
+    table = np.random.default_rng(2).normal(0, 0.3, (101, run.task.target.width)).astype("float32")
+    write_safetensors({NGRAMS_TENSOR: table}, run.path("ngrams.safetensors"))
+    examples = Examples.from_sequences(api.load(student[0]).encoder(TEXTS))
+    by_exit = student[1].every_exit(examples.padded()).numpy()
+    return run, by_exit + 2 * ngram_features(examples, 101) @ table
+
+
+@pytest.mark.parametrize("exits", [Exits(2), Exits(2, 0.4, averaged=True)])
+def test_every_form_adds_the_ngrams_to_each_exit(student, exits, tmp_path):
+    run, by_exit = _with_ngrams(student, exits, tmp_path / "run")
+    logits = by_exit[1]
+    if exits.margin:
+        share = exits.share(run.task.target, by_exit[0], 0)
+        assert (share == 1).any() and (share == 0).any()
+        logits = share * by_exit[0] + (1 - share) * by_exit[:2].mean(axis=0)
+    _checked_exports(run, run.task.target.activate(logits), tmp_path)
+
+
+def test_an_explanation_gives_the_ngrams_share_to_the_texts_own_characters(student, tmp_path):
+    run, _ = _with_ngrams(student, Exits(1), tmp_path / "run")
+    model, text = run.load_model(), "今天的菜好棒"
+    inputs = Examples.from_sequences(api.load(run).encoder([text])).padded()
+    blank = inputs["input_ids"].copy()
+    blank[0, 1:-1] = run.task.text.vocabulary.mask_id
+    both = (model(x).numpy().astype(float) for x in (inputs, inputs | {"input_ids": blank}))
+    own, blanks = (special.logit(run.task.target.activate(x)[0, 4]) for x in both)
+    found = Explainer(run, model=model).explain(text, steps=200, label="topic=配送")
+    assert sum(x.score for x in found.segments[0]) == pytest.approx(own - blanks, abs=0.01)
+
+
 @pytest.mark.parametrize("head", ["dense", "bilstm_attention"])
 def test_the_teacher_answers_what_no_exit_is_sure_of_in_every_form(student, head, tmp_path):
     run = Run.open(shutil.copytree(student[0], tmp_path / "run"))
-    run = run.updated(exits=Exits(2, 0.4, teacher_layers=3, teacher_head=head))
+    run = run.updated(exits=Exits(2, 0.7, falling=True, teacher_layers=3, teacher_head=head))
     run.write_record()
     for opening in (api.load, lambda model: api.compare([model, student[0]])):
         with pytest.raises(UsageError, match=r"lacks teacher\.safetensors"):
@@ -159,3 +198,10 @@ def test_a_margin_that_matches_the_teachers_score_by_luck_is_not_trusted():
         student[None], Teacher(12, "dense", teacher), dev, SingleLabel(("a", "b")), [0.95]
     )
     assert found.teachers_share == pytest.approx(0.18)
+
+
+def test_a_falling_margin_would_reach_zero_after_the_last_exit_which_may_be_the_teacher():
+    alone, asking = Exits(2, 3.0, falling=True), Exits(2, 3.0, falling=True, teacher_layers=12)
+    assert [alone.margin_at(1), asking.margin_at(0), asking.margin_at(1)] == pytest.approx(
+        [1.5, 3, 2]
+    )

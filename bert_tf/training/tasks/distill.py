@@ -23,6 +23,7 @@ from bert_tf.training.early_exit import with_exits
 from bert_tf.training.evaluator import Evaluator
 from bert_tf.training.fit import TrainingTask, check_compatible, fit
 from bert_tf.training.losses import teacher_losses
+from bert_tf.training.ngrams import fit_ngrams
 from bert_tf.training.run import Run, open_run
 from bert_tf.training.tasks.classify import examples_with_text
 
@@ -39,7 +40,9 @@ def train_student(options: DistillOptions, progress: Progress) -> Taught:
     teacher = open_run(options.model, progress)
     if storage.is_among(options.output_dir, [teacher.folder]):
         raise UsageError("--output_dir is the teacher's own folder. Choose another.")
-    task = distillation_task(teacher, options, devices, progress)
+    start, dataset = initial_student(teacher, options.layers), _open_records(teacher, options)
+    labelled, target = examples_with_text(dataset, "train", progress), dataset.task.target
+    task = _distillation_task(teacher, start, dataset, labelled, options, devices, progress)
     own_head = {
         "head": teacher.metadata.options.head,
         "template": teacher.task.text.template.pattern,
@@ -56,15 +59,21 @@ def train_student(options: DistillOptions, progress: Progress) -> Taught:
     assert task.dev and task.teach
     logits = task.teach(task.dev)
     if not options.layers:
-        student = with_exits(student, teacher, logits, task.dev, options, devices, progress)
+        table = fit_ngrams(labelled, target, options.seed) if target.has_confidence else None
+        student = with_exits(student, teacher, logits, table, task.dev, options, devices, progress)
     return Taught(teacher, student, task.dataset, logits)
 
 
-def distillation_task(
-    teacher: Run, options: DistillOptions, devices: Devices, progress: Progress
+def _distillation_task(
+    teacher: Run,
+    start: Pretrained,
+    dataset: Dataset,
+    labelled: Examples,
+    options: DistillOptions,
+    devices: Devices,
+    progress: Progress,
 ) -> TrainingTask:
-    start, dataset = initial_student(teacher, options.layers), _open_records(teacher, options)
-    train = examples_with_text(dataset, "train", progress).with_labels(None)
+    train = labelled.with_labels(None)
     data_sha256 = {split: dataset.sha256[split] for split in ("train", "dev")}
     text_hashes = dataset.text_hashes("train")
     if options.unlabelled_file is not None:
