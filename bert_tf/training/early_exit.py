@@ -27,6 +27,7 @@ from bert_tf.training.run import NGRAMS_TENSOR, Run, holding
 _MARGINS = np.arange(6, 0, -0.25).tolist()  # From the most careful.
 _AS_GOOD = 0.001  # Where no choice reaches the mark, this near to the best will do.
 _ALLOWANCE_USED = 0.9  # The rest is left for int8's rounding.
+_CHANCE_ALLOWED = 0.5  # New texts may lose this much of the allowance more than dev does.
 _TEACHERS_PRICE = 1.25  # It more than doubles the size, so it must save a fifth of the work.
 
 
@@ -78,7 +79,8 @@ def with_exits(
         added = ngram_features(dev, len(ngram_table)) @ ngram_table
         weight = ngram_weight(by_exit, added, dev.labels, target)
         by_exit += weight * added
-    exits, logits, mean_layers, teachers_share = choose_exits(by_exit, last, dev, target, marks)
+    choice = choose_exits(by_exit, last, dev, target, marks, _CHANCE_ALLOWED * options.allowed_loss)
+    exits, logits, mean_layers, teachers_share = choice
     assert student.metadata.best
     best = dataclasses.replace(student.metadata.best, dev=target.scores(logits, dev.labels))
     student = student.updated(exits=dataclasses.replace(exits, ngram_weight=weight), best=best)
@@ -132,6 +134,7 @@ def choose_exits(
     dev: Examples,
     target: Target,
     marks: Sequence[float],
+    allowed_error: float = 0.0,
 ) -> Choice:
     """For the first mark that can be reached. `by_exit` is [layers, examples, width]."""
 
@@ -153,7 +156,8 @@ def choose_exits(
             own = target.scores(choice.logits, dev.labels)[target.selection_score]
             if teacher and choice.exits.teacher_layers:
                 # With the teacher, some margin always just reaches the mark, if only by luck.
-                own -= _standard_error(target, choice.logits, teacher.logits)
+                error = _standard_error(target, choice.logits, teacher.logits)
+                own -= max(error - allowed_error, 0)
             score = min(score, own)
             if not teacher or choice.mean_layers < teacher.layers:
                 found.append(_Scored(choice.exits, choice.cost, score))

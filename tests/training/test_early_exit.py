@@ -185,7 +185,8 @@ def test_the_teacher_is_asked_only_where_that_pays(right_at, hard, layers, asks)
     assert found.teachers_share == pytest.approx(hard / 100 * asks)
 
 
-def test_a_margin_that_matches_the_teachers_score_by_luck_is_not_trusted():
+@pytest.mark.parametrize(("allowed_error", "asked"), [(0.005, 0.18), (0.03, 0.1)])
+def test_a_margin_that_matches_the_teachers_score_by_luck_is_not_trusted(allowed_error, asked):
     labels, rows = np.arange(100) % 2, np.arange(100)[:, None]
     right = np.eye(2)[labels]
     teacher = 9 * np.where((rows >= 4) & (rows < 8), 1 - right, right)
@@ -195,9 +196,14 @@ def test_a_margin_that_matches_the_teachers_score_by_luck_is_not_trusted():
     )
     dev = Examples.from_sequences(support.sequences([5] * 100), labels)
     found = choose_exits(
-        student[None], Teacher(12, "dense", teacher), dev, SingleLabel(("a", "b")), [0.95]
+        student[None],
+        Teacher(12, "dense", teacher),
+        dev,
+        SingleLabel(("a", "b")),
+        [0.95],
+        allowed_error,
     )
-    assert found.teachers_share == pytest.approx(0.18)
+    assert found.teachers_share == pytest.approx(asked)
 
 
 def test_a_falling_margin_would_reach_zero_after_the_last_exit_which_may_be_the_teacher():
