@@ -168,7 +168,9 @@ def _fit(
                 f"{options.preset}, peak rate {options.learning_rate:g}, from {start.name}"
             )
             reference = Reference.of(task.train)
-            best = BestWeights(run, model, train, dev, reference, options, devices, progress)
+            best = BestWeights(
+                run, model, train, dev, reference, options, devices, progress, bool(task.teach)
+            )
             finished = loop.train(best, prune, words.averaged if words else contextlib.nullcontext)
             run = best.run.updated(finished=finished, history=best.history)
             if devices.is_chief:

@@ -21,7 +21,10 @@ _SAMPLE_WITHOUT_DEV = 128
 
 
 class BestWeights:
-    """Where dev does not choose, the latest are the best, and the calibration stays as it is."""
+    """Where dev does not choose, the latest are the best, and the calibration stays as it is.
+
+    A student's latest are its best too: it only gets closer to its teacher, whatever luck dev has.
+    """
 
     def __init__(
         self,
@@ -33,11 +36,12 @@ class BestWeights:
         options: TrainOptions,
         devices: Devices,
         progress: Progress,
+        is_student: bool,
     ) -> None:
         self.run, self.history = run, run.metadata.history
         self.selection_score = run.task.target.selection_score
         self._model, self._options, self._progress = model, options, progress
-        self._reference = reference
+        self._reference, self._is_student = reference, is_student
         self._has_dev, self._is_chief = dev is not None, devices.is_chief
         # Without dev, a sample of the training rows still shows a collapse.
         sample = np.unique(np.linspace(0, len(train) - 1, _SAMPLE_WITHOUT_DEV, dtype=int))
@@ -56,7 +60,8 @@ class BestWeights:
             entry = dataclasses.replace(entry, dev=scores)
         self.history = (*self.history, entry)
         self.run = self.run.updated(history=self.history)
-        is_best = not chooses or evaluations_since_best(self.history, self.selection_score)[-1] == 0
+        ranks = chooses and not self._is_student
+        is_best = not ranks or evaluations_since_best(self.history, self.selection_score)[-1] == 0
         calibrated = target.calibrated(logits, labels) if chooses else target
         warning = collapse_warning(calibrated, logits, labels, self._options, entry.step)
         if is_best:
@@ -70,7 +75,7 @@ class BestWeights:
                 self.run.write_weights(self._model)
                 self._reference.write(self.run.folder)
             self.run.write_record()
-        self._progress.note(in_words(entry) + " (best so far)" * (is_best and chooses))
+        self._progress.note(in_words(entry) + " (best so far)" * (is_best and ranks))
         if warning and not self.run.metadata.warnings:
             self._progress.warn(f"{warning} The better weights from before are kept.")
 

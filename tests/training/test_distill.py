@@ -79,6 +79,17 @@ def test_stopped_and_resumed_equals_uninterrupted(distilled, tiny_run, tmp_path)
     assert support.largest_difference(*weights) == 0
 
 
+def test_a_student_keeps_its_last_weights_even_if_dev_liked_earlier_ones(
+    tiny_run, tmp_path, monkeypatch
+):
+    def only_the_first_is_best(history, _):
+        return list(range(len(history)))
+
+    monkeypatch.setattr("bert_tf.training.selection.evaluations_since_best", only_the_first_is_best)
+    metadata = api.distill(tiny_run, tmp_path, **FLAGS, layers=1).run.metadata
+    assert metadata.best == metadata.history[-1] != metadata.history[0]
+
+
 def test_unlabelled_texts_that_are_in_dev_or_test_are_dropped(tiny_run, tiny_records, tmp_path):
     dataset, listener = open_dataset(str(tiny_records)), support.Listener()
     train, dev, test = (dataset.read_rows(x)["text"].tolist() for x in ("train", "dev", "test"))
@@ -157,7 +168,10 @@ def test_a_student_keeps_its_teacher_only_while_it_asks_it(
     monkeypatch.setattr("bert_tf.training.early_exit.choose_exits", asking_if_allowed)
     folder = shutil.copytree(distilled, tmp_path / "student")
     teacher = shutil.copytree(tiny_run, tmp_path / "teacher")
-    assert api.distill(teacher, folder, **FLAGS).agreement == 1
+    assert (
+        api.distill(teacher, folder, **FLAGS, progress=(heard := support.Listener())).agreement == 1
+    )
+    assert "dev rows show a loss only roughly" in heard.notes[-1]
     shutil.rmtree(teacher)
     export = api.export(folder, tmp_path / "int8", format="onnx", quantize="int8")
     assert export.checks["agreement"] > 0.95
