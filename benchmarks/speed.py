@@ -73,9 +73,11 @@ def main() -> None:
         default=Workspace.served,
         help="for forms, service and spark",
     )
+    parser.add_argument("--teachers_rows", type=int, help="train on a sample of this many")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        space = Workspace(given.data, given.folder or temporary, given.peer_python, given.served)
+        folder = given.folder or temporary
+        space = Workspace(given.data, folder, given.peer_python, given.served, given.teachers_rows)
         os.makedirs(space.folder, exist_ok=True)
         for part in given.only:
             if not (kept := Path(space.folder, f"{part}.md")).exists():

@@ -21,6 +21,7 @@ class Workspace:
     folder: str
     peer_python: str
     served: str = "ecisa"  # The set whose models are timed in each form, the service and Spark.
+    teachers_rows: int | None = None  # A sample of each training split, to save hours.
 
     def peer(self, name: str, *arguments: object) -> Measured:
         return measure(f"benchmarks.peers.{name}", *arguments, python=self.peer_python)
@@ -39,10 +40,15 @@ class Workspace:
         return folder, Measured(**json.loads(kept.read_bytes()))
 
     def teacher(self, name: str) -> tuple[str, Measured]:
-        return self.made(f"{name}_default", "train", "--data_dir", self.records(name))
+        records = self.records(name)
+        if self.teachers_rows:
+            records = data_sets.smaller(records, self.teachers_rows)
+        return self.made(f"{Path(records).name}_default", "train", "--data_dir", records)
 
     def student(self, name: str) -> tuple[str, Measured]:
-        return self.made(f"{name}_student", "distill", "--model", self.teacher(name)[0])
+        teacher, _ = self.teacher(name)
+        student = f"{Path(teacher).name.removesuffix('_default')}_student"
+        return self.made(student, "distill", "--model", teacher)
 
     def export(self, run: str, form: str = "int8") -> str:
         return self.made(f"{Path(run).name}_{form}", "export", "--model", run, *FORMS[form])[0]
