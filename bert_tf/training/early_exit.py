@@ -28,7 +28,7 @@ _MARGINS = np.arange(6, 0, -0.25).tolist()  # From the most careful.
 _AS_GOOD = 0.001  # Where no choice reaches the mark, this near to the best will do.
 _ALLOWANCE_USED = 0.9  # The rest is left for int8's rounding.
 _CHANCE_ALLOWED = 0.5  # New texts may lose this much of the allowance more than dev does.
-_ENOUGH_DEV_ROWS = 1000
+_ROWS_TO_SHOW_A_LOSS = 1000  # Of dev. With fewer, one point is within chance.
 _TEACHERS_PRICE = 1.25  # It more than doubles the size, so it must save a fifth of the work.
 
 
@@ -96,7 +96,7 @@ def with_exits(
             f"A copy of the teacher answers the hardest {teachers_share:.1%}. For a smaller model "
             "without it, give --ask_teacher=false."
         )
-        if len(dev) < _ENOUGH_DEV_ROWS:
+        if len(dev) < _ROWS_TO_SHOW_A_LOSS:
             progress.note(
                 f"{len(dev):,} dev rows show a loss only roughly, so it asks to be safe. More dev "
                 "rows, or a larger --max_loss, give a faster student."

@@ -168,9 +168,8 @@ def test_a_student_keeps_its_teacher_only_while_it_asks_it(
     monkeypatch.setattr("bert_tf.training.early_exit.choose_exits", asking_if_allowed)
     folder = shutil.copytree(distilled, tmp_path / "student")
     teacher = shutil.copytree(tiny_run, tmp_path / "teacher")
-    assert (
-        api.distill(teacher, folder, **FLAGS, progress=(heard := support.Listener())).agreement == 1
-    )
+    heard = support.Listener()
+    assert api.distill(teacher, folder, **FLAGS, progress=heard).agreement == 1
     assert "dev rows show a loss only roughly" in heard.notes[-1]
     shutil.rmtree(teacher)
     export = api.export(folder, tmp_path / "int8", format="onnx", quantize="int8")
